@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+PROTOS := $(wildcard protos/wayside/proto/v1/*.proto)
+STUBS := shared/wayside/proto/v1
+protoc = PATH=$(BIN):$$PATH $(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=$(1) --mypy_out=quiet:$(1) \
+	$(PROTOS) && PATH=$(BIN):$$PATH $(BIN)/python -m grpc_tools.protoc -Iprotos --grpc_python_out=$(1) \
+	--mypy_grpc_out=quiet,only_async:$(1) protos/wayside/proto/v1/rsu.proto
+
+.PHONY: install demo test lint protos
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[learn,dev]'
+	touch $@
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	rm -rf build/stubs && mkdir -p build/stubs
+	$(call protoc,build/stubs)
+	diff -r -x __init__.py -x __pycache__ build/stubs/wayside/proto/v1 $(STUBS) \
+		|| { echo 'The gRPC stubs are stale: run `make protos`.'; exit 1; }
+
+protos: install
+	$(call protoc,shared)

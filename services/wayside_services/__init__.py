@@ -1,0 +1,1 @@
+"""The Wayside services, the testbed and the command line."""

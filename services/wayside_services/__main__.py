@@ -1,0 +1,3 @@
+from wayside_services.cli.main import main
+
+main()

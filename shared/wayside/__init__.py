@@ -1,0 +1,1 @@
+"""The Wayside library: sharing, the round's protocol, perception and safety."""

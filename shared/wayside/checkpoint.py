@@ -1,0 +1,59 @@
+"""Model files: safetensors that carry their own configuration and format version. Needs no torch."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+
+from wayside.errors import InputError
+from wayside.files import write_atomically
+
+FORMAT = 1
+# One key only: safetensors writes several in a random order, and equal models must be equal bytes.
+_METADATA_KEY = "wayside"
+
+Tensors = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`config` is JSON data that says how to build the model; its `kind` names the model family."""
+
+    tensors: Tensors = field(repr=False)
+    config: dict[str, Any]
+
+    def to_bytes(self) -> bytes:
+        description = json.dumps({"format": FORMAT, "config": self.config}, sort_keys=True)
+        # safetensors writes a strided array's memory as it lies, which would scramble the values.
+        tensors = {name: np.require(tensor, requirements="C") for name, tensor in self.tensors.items()}
+        return safetensors.numpy.save(tensors, {_METADATA_KEY: description})
+
+    def save(self, path: Path) -> None:
+        write_atomically(path, self.to_bytes())
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        if not path.is_file():
+            raise InputError(f"there is no model file at {path}")
+        try:
+            with safe_open(path, framework="numpy") as file:
+                config = _read_config(path, file.metadata() or {})
+                return cls({name: file.get_tensor(name) for name in file.offset_keys()}, config)
+        except SafetensorError as error:
+            raise InputError(f"{path} is not a whole safetensors file: {error}") from error
+
+
+def _read_config(path: Path, metadata: dict[str, str]) -> dict[str, Any]:
+    try:
+        description = json.loads(metadata[_METADATA_KEY])
+        version, config = description["format"], dict(description["config"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is not a Wayside model: it does not carry its configuration") from error
+    if version != FORMAT:
+        raise InputError(f"{path} has model format {version}; this release reads format {FORMAT}")
+    return config
