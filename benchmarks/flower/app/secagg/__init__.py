@@ -1,0 +1,1 @@
+"""A round of Flower's SecAgg+ without training."""
