@@ -1,3 +1,97 @@
+"""The commands that use a perception model. Each imports the library itself, so that --help is instant."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
 import typer
 
+from wayside.errors import InputError
+from wayside_services.cli.output import JsonFlag, print_json, progress_bar, say
+from wayside_services.cli.perception_options import DrivableCoding, YoloNames, open_data, read_frames
+
 app = typer.Typer()
+
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A .safetensors or .onnx model file.")]
+_GENERATED_SCENES = 60
+
+
+@app.command("eval", epilog="Example: wayside eval models/base.safetensors --data bdd100k --json")
+def evaluate(
+    model: ModelFile,
+    data: Annotated[Path | None, typer.Option(help="Data folder. Without it, generated scenes.")] = None,
+    subset: Annotated[Literal["val", "train"], typer.Option(help="The split to score.")] = "val",
+    per_batch: Annotated[
+        int | None,
+        typer.Option(min=1, help="Average mask scores over batches of this size, as published figures do."),
+    ] = None,
+    coco: Annotated[bool, typer.Option("--coco", help="Also score boxes by COCO's rules.")] = False,
+    drivable_coding: DrivableCoding = None,
+    yolo_names: YoloNames = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Score a model's boxes, drivable area and lane lines, in percent."""
+    from wayside.perception.predictor import Predictor
+    from wayside.perception.scenes import generated_frames
+    from wayside.perception.scoring.evaluate import judge_frames, report
+
+    predictor = Predictor.load(model)
+    classes = predictor.config.classes
+    frames = (
+        read_frames(open_data(data, drivable_coding, yolo_names), subset, classes)
+        if data
+        else generated_frames(subset, _GENERATED_SCENES)
+    )
+    with progress_bar("Scoring") as progress:
+        document = report(judge_frames(predictor, frames, progress, coco), classes, per_batch)
+    if as_json:
+        print_json(document)
+    else:
+        _print_scores(document)
+
+
+def _print_scores(document: dict[str, Any]) -> None:
+    from wayside.perception.scoring.evaluate import BREAKDOWNS, METRICS
+
+    rows = [("all", document)]
+    rows += [(f"{key}: {value}", row) for key in BREAKDOWNS for value, row in document[f"by_{key}"].items()]
+    width = max(len(name) for name, _ in rows)
+    typer.echo("  ".join([" " * width, "frames", *METRICS]))
+    for name, row in rows:
+        cells = [("-" if row[key] is None else f"{row[key]:.1f}").rjust(len(key)) for key in METRICS]
+        typer.echo("  ".join([name.ljust(width), f"{row['frames']:6}", *cells]))
+    typer.echo("\nrecall is the largest reached; lane_accuracy is balanced; lane_recall is of lane pixels.")
+    for name, scores in document["classes"].items():
+        line = "best F1 {f1:.1f} at score {threshold:.2f} (precision {precision:.1f}, recall {recall:.1f})"
+        typer.echo(f"{name}: AP50 {scores['ap50']:.1f}, {line.format_map(scores['best_f1'])}")
+    if "coco" in document:
+        typer.echo(
+            "COCO: " + ", ".join(f"{name.upper()} {each:.1f}" for name, each in document["coco"].items())
+        )
+
+
+@app.command(epilog="Example: wayside predict models/base.safetensors dashcam.mp4 --out runs/dashcam")
+def predict(
+    model: ModelFile,
+    out: Annotated[Path, typer.Option(help="Folder for the overlays and predictions.json.")],
+    source: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[INPUT]", help="An image, a folder or a video. Without it, generated scenes."
+        ),
+    ] = None,
+    min_score: Annotated[float, typer.Option(min=0, max=1, help="Leave out weaker boxes.")] = 0.3,
+    as_json: JsonFlag = False,
+) -> None:
+    """Find vehicles, drivable area and lane lines, and write them as overlays and JSON."""
+    from wayside.perception.predict import predict_to_folder
+    from wayside.perception.predictor import Predictor, Thresholds
+
+    predictor = Predictor.load(model)
+    with progress_bar("Predicting") as progress:
+        summary = predict_to_folder(predictor, source, out, Thresholds(score=min_score), progress)
+    if as_json:
+        print_json(summary)
+    else:
+        say("{frames} frames, {boxes} boxes, {seconds:.1f} s: {overlays}, {predictions}".format_map(summary))
+    if summary["faults"]:
+        raise InputError("\n".join(summary["faults"]))

@@ -1,0 +1,1 @@
+"""The three-task driving model: vehicle boxes, drivable area and lane lines."""

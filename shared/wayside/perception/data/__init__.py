@@ -1,0 +1,1 @@
+"""Labelled frames, read from folders or generated. Needs no torch."""

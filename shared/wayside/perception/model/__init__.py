@@ -1,0 +1,1 @@
+"""The network, its ImageNet start and its file."""

@@ -1,0 +1,1 @@
+"""Box and mask scores. Needs no torch."""

@@ -1,0 +1,116 @@
+"""The perception model as a fleet's task."""
+
+import math
+from collections import deque
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from torch import nn
+
+from wayside.errors import InputError
+from wayside.perception.config import DEFAULT_SIZES, HEADS, VEHICLE, ModelConfig, parse_classes, parse_size
+from wayside.perception.data.check import check_split
+from wayside.perception.data.dataset import DataFolder, read_split
+from wayside.perception.data.frame import Frame
+from wayside.perception.data.layout import SPLITS
+from wayside.perception.data.shares import divide
+from wayside.perception.model.network import PerceptionModel, build_model
+from wayside.perception.predictor import Predictor
+from wayside.perception.scenes import CONDITIONS, generated_frames
+from wayside.perception.scoring.evaluate import evaluate
+from wayside.perception.training.augment import View
+from wayside.perception.training.cache import FrameCache
+from wayside.perception.training.schedule import rate_at, road_window
+from wayside.perception.training.trainer import Rates, Step, Trainer, shuffled_batches
+from wayside.task import Task, TaskSetup, Turn
+
+GENERATED_TRAIN_SCENES, GENERATED_VAL_SCENES = 96, 24
+_OPTIONS = ("model", "image_size", "classes")
+_BATCH_SIZE = 4
+_RATES = Rates(filters=0.04, others=0.015)
+_WARM_UP_STEPS = 10
+_ENDLESS_FULL_RATE_ROUNDS = 5
+
+
+class PerceptionTask(Task):
+    """Options: `model` (nano or base), `image_size` (320x192) and `classes` (names between commas)."""
+
+    def __init__(self, setup: TaskSetup) -> None:
+        super().__init__(setup)
+        options = setup.options
+        if unknown := sorted(set(options) - set(_OPTIONS)):
+            raise InputError(
+                f"the perception task has no option {unknown[0]!r}; it has {', '.join(_OPTIONS)}"
+            )
+        self.model_config = ModelConfig(
+            options.get("model", "nano"),
+            parse_size(options.get("image_size", str(DEFAULT_SIZES["nano"]))),
+            parse_classes(options.get("classes", VEHICLE)),
+        )
+        self._trainer: Trainer | None = None
+
+    def build_model(self) -> PerceptionModel:
+        return build_model(self.model_config, self.setup.seed)
+
+    def segments(self) -> Mapping[str, Sequence[str]]:
+        return {head: [f"{head}."] for head in HEADS}
+
+    def config(self) -> dict[str, Any]:
+        return self.model_config.to_json()
+
+    @cached_property
+    def train_frames(self) -> Sequence[Frame]:
+        setup = self.setup
+        if setup.data is None:
+            conditions = CONDITIONS if setup.split == "iid" else [CONDITIONS[setup.part % len(CONDITIONS)]]
+            return generated_frames("train", GENERATED_TRAIN_SCENES, setup.seed, setup.part, conditions)
+        return divide(
+            read_split(setup.data, "train", self.model_config.classes), setup.parts, setup.split, setup.seed
+        )[setup.part]
+
+    @cached_property
+    def val_frames(self) -> Sequence[Frame]:
+        if self.setup.data is None:
+            return generated_frames("val", GENERATED_VAL_SCENES)
+        return read_split(self.setup.data, "val", self.model_config.classes)
+
+    def check_data(self) -> None:
+        """Checks every share, not only this vehicle's, so that one call serves a whole testbed."""
+        if self.setup.data is not None:
+            folder = DataFolder(self.setup.data)
+            for reading in [folder.read(split) for split in SPLITS]:
+                reading.require_sound(self.model_config.classes)
+                check_split(reading)
+                reading.require_sound()
+            _ = self.train_frames
+
+    def train(self, model: nn.Module, turn: Turn) -> None:
+        assert isinstance(model, PerceptionModel)
+        if self._trainer is None or self._trainer.model is not model:
+            cache = self._trainer.cache if self._trainer else FrameCache(self.train_frames, self.model_config)
+            self._trainer = Trainer(model, cache, _RATES)
+        seed = self.setup.seed % 2**32, self.setup.part, turn.rounds_published
+        batches = shuffled_batches(len(self.train_frames), _BATCH_SIZE, seed)
+        view = View(road_window(self.model_config.image_size), zoom_spread=0.2, colour=0.7)
+        steps = (
+            Step(batch, view, _rate(turn, number, len(batches)), (*seed, number))
+            for number, batch in enumerate(batches)
+        )
+        deque(self._trainer.run(steps), maxlen=0)
+
+    def evaluate(self, model: nn.Module) -> dict[str, float]:
+        """`METRICS`, less those of a task that the val split has no labels for."""
+        assert isinstance(model, PerceptionModel)
+        return evaluate(Predictor.of(model), self.val_frames)
+
+
+def _rate(turn: Turn, step: int, steps: int) -> float:
+    rounds = turn.rounds_published + step / steps
+    steps_done = turn.rounds_published * steps + step
+    if turn.rounds_planned is None:
+        # With no end to aim for, the rate falls ever more slowly and never reaches zero.
+        slowing = math.sqrt(_ENDLESS_FULL_RATE_ROUNDS / max(rounds, _ENDLESS_FULL_RATE_ROUNDS))
+        return rate_at(0, steps_done, _WARM_UP_STEPS) * slowing
+    # Averaging cools a fleet's model already, so the rate stops short of zero.
+    return rate_at(min(rounds / turn.rounds_planned, 1) * 0.9, steps_done, _WARM_UP_STEPS)

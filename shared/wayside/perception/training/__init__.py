@@ -1,0 +1,1 @@
+"""One training loop, for a vehicle in a fleet and for a single machine."""
