@@ -16,6 +16,7 @@ from wayside.files import write_atomically
 FORMAT = 1
 # One key only: safetensors writes several in a random order, and equal models must be equal bytes.
 _METADATA_KEY = "wayside"
+_LENGTH_BYTES = 8
 
 Tensors = dict[str, NDArray[Any]]
 
@@ -37,6 +38,20 @@ class Checkpoint:
         write_atomically(path, self.to_bytes())
 
     @classmethod
+    def from_bytes(cls, content: memoryview) -> "Checkpoint":
+        """Views into bytes that a signed hash vouches for. The library would copy them twice."""
+        start = _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES], "little")
+        header = json.loads(bytes(content[_LENGTH_BYTES:start]))
+        config, data = _read_config("the model", header.pop("__metadata__", {})), content[start:]
+        tensors = {
+            name: np.frombuffer(data[slice(*entry["data_offsets"])], _dtype(entry["dtype"])).reshape(
+                entry["shape"]
+            )
+            for name, entry in header.items()
+        }
+        return cls(tensors, config)
+
+    @classmethod
     def load(cls, path: Path) -> "Checkpoint":
         if not path.is_file():
             raise InputError(f"there is no model file at {path}")
@@ -48,7 +63,12 @@ class Checkpoint:
             raise InputError(f"{path} is not a whole safetensors file: {error}") from error
 
 
-def _read_config(path: Path, metadata: dict[str, str]) -> dict[str, Any]:
+def _dtype(name: str) -> str:
+    """From safetensors' F32, I64 or U8 to NumPy's <f4, <i8 or <u1."""
+    return "?" if name == "BOOL" else f"<{name[0].lower()}{int(name[1:]) // 8}"
+
+
+def _read_config(path: Path | str, metadata: dict[str, str]) -> dict[str, Any]:
     try:
         description = json.loads(metadata[_METADATA_KEY])
         version, config = description["format"], dict(description["config"])

@@ -38,6 +38,8 @@ class Turn:
     rounds_published: int
     rounds_planned: int | None
     """None when the fleet trains until it is stopped."""
+    number: int = 0
+    """The round's number. It also moves on when a round is aborted, so seed with it: no result may repeat."""
 
 
 class Task(ABC):
@@ -65,7 +67,7 @@ class Task(ABC):
         return {"kind": type(self).__name__, "options": dict(self.setup.options)}
 
     def check_data(self) -> None:  # noqa: B027 - optional for a task
-        """Raise `InputError` for data that training or evaluation would fail on. Runs before a fleet starts."""
+        """Raise `InputError` for data that would fail later. Runs before a fleet starts."""
 
 
 def load_task(reference: str, setup: TaskSetup) -> Task:

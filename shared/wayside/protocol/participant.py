@@ -1,0 +1,113 @@
+"""The vehicle's state machine: when to train, when to share, and that a result is shared only once."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from wayside.checkpoint import Tensors
+from wayside.proto.v1.round_pb2 import Excuse, Header, Publication, Signed
+from wayside.protocol.envelope import Envelope, seal_update
+from wayside.protocol.fleet import Fleet
+from wayside.protocol.layout import apply_update
+from wayside.protocol.members import Member
+from wayside.protocol.rounds import Bulletin, Round
+from wayside.protocol.wire import parse
+from wayside.sharing.field import Elements
+from wayside.sharing.fixed_point import Reals, decode_mean
+from wayside.sharing.recovery import recover
+
+
+@dataclass(frozen=True)
+class Training:
+    """Fetch the round's newest model, train from it, and call `trained`."""
+
+    round: Round
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """Call `seal`, save the envelope, and call `saved`; or call `declined` if it cannot be sealed."""
+
+    round: Round
+    model: bytes
+    update: Reals = field(repr=False)
+
+    def seal(self, vehicle: Member, now: float) -> Envelope:
+        damping = 1 / math.sqrt(1 + (self.round.model_age(self.model) or 0))
+        return seal_update(vehicle, self.round, self.update, self.model, now, damping)
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """Hand this to an RSU, and call `delivered` once it gives a receipt, or takes the excuse."""
+
+    item: Envelope | Excuse
+
+
+class Participant:
+    def __init__(self, member: Member, saved: Envelope | None) -> None:
+        """`saved` is the last envelope on disk: after a restart it is sent again, never made again."""
+        self.member = member
+        self.bulletin: Bulletin | None = None
+        self._result: tuple[bytes, Reals] | None = None
+        self._outbox: Envelope | Excuse | None = None
+        self._spent_round = b""
+        self._delivered = False
+        self._refusers: set[str] = set()
+        if saved is not None:
+            self.saved(saved)
+
+    def hear(self, notice: Signed) -> None:
+        bulletin = Bulletin.read(self.member.fleet, notice)
+        if self.bulletin is None or bulletin.revision > self.bulletin.revision:
+            self.bulletin = bulletin
+
+    def attached(self) -> None:
+        """Receipts live in an RSU's memory, so each new connection is offered the envelope again."""
+        self._delivered = False
+
+    def next_duty(self) -> Training | Sharing | Delivery | None:
+        round_ = self.bulletin.round if self.bulletin and self.bulletin.uploads_open else None
+        if round_ is None or self.member.name not in round_.terms.invited:
+            return None
+        if round_.hash == self._spent_round:
+            return None if self._outbox is None or self._delivered else Delivery(self._outbox)
+        self._outbox, self._refusers = None, set()
+        # The result leaves here once, whatever becomes of it: each sharing opens another sketch of it.
+        result, self._result = self._result, None
+        if result is not None and round_.model_age(result[0]) is not None:
+            self._spent_round = round_.hash
+            return Sharing(round_, *result)
+        return Training(round_)
+
+    def trained(self, training: Training, update: Reals) -> None:
+        self._result = (training.round.terms.models[0], update)
+
+    def saved(self, envelope: Envelope) -> None:
+        self._outbox, self._delivered = envelope, False
+        self._spent_round = parse(Header, envelope.manifest.label.header.payload).round
+
+    def declined(self, round_: Round, reason: str) -> None:
+        self._outbox, self._delivered = Excuse(round=round_.hash, reason=reason), False
+        self._spent_round = round_.hash
+
+    def refused(self, rsu: str, reason: str) -> None:
+        """One RSU may be behind, or lie. When several refuse, the round should not wait for this vehicle."""
+        self._refusers.add(rsu)
+        round_ = self.bulletin.round if self.bulletin else None
+        if round_ and round_.hash == self._spent_round and len(self._refusers) >= self.member.fleet.copies:
+            self.declined(round_, reason)
+
+    def delivered(self) -> None:
+        self._delivered = True
+
+
+def model_from_shares(
+    fleet: Fleet, publication: Publication, previous: Tensors, shares: Mapping[str, Elements]
+) -> Tensors:
+    """Step 8 as the paper has it. The caller checks the result against the published hash."""
+    total = recover(
+        {fleet.points[rsu]: share for rsu, share in shares.items()}, fleet.policy.threshold
+    ).secret
+    mean = decode_mean(total, fleet.sizes, publication.scales, publication.cohort)
+    return apply_update(fleet.segments, previous, mean)

@@ -1,0 +1,61 @@
+"""A seed's AES-256-CTR stream, cut into uniform field elements."""
+
+import secrets
+
+import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
+
+from wayside.sharing.field import BLOCK, ELEMENT_BYTES, Elements, P
+from wayside.sharing.kernel import kernel, writes
+
+SEED_BYTES = 32
+
+_ZEROS = memoryview(bytes(BLOCK * ELEMENT_BYTES))
+_P = np.uint32(P)
+
+
+def new_seed() -> bytes:
+    return secrets.token_bytes(SEED_BYTES)
+
+
+class Pad:
+    """Element i is the low 31 bits of the stream's little-endian word i.
+
+    The one such value that equals P is rejected and drawn again from the stream with nonce i + 1,
+    so no other element moves and block sizes do not matter.
+    """
+
+    def __init__(self, seed: bytes) -> None:
+        self._key = algorithms.AES256(seed)
+        self._stream = self._stream_for(0)
+        self._position = 0
+
+    def fill(self, out: Elements) -> Elements:
+        """Write the next `out.size` elements, at most a block."""
+        self._stream.update_into(_ZEROS[: out.nbytes], out.data.cast("B"))
+        if _clear_top_bits(out):
+            for index in np.flatnonzero(out == P):
+                out[index] = self._redraw(self._position + int(index))
+        self._position += out.size
+        return out
+
+    def _stream_for(self, nonce: int) -> CipherContext:
+        """GCM is CTR from counter 2, and OpenSSL's GCM code is twice as fast as its CTR code."""
+        return Cipher(self._key, modes.GCM(nonce.to_bytes(12, "big"))).encryptor()
+
+    def _redraw(self, position: int) -> int:
+        reserve = self._stream_for(position + 1)
+        while (element := int.from_bytes(reserve.update(bytes(ELEMENT_BYTES)), "little") & P) == P:
+            pass
+        return element
+
+
+@kernel(writes("uint32"))
+def _clear_top_bits(words: Elements) -> bool:
+    """Returns whether any word became P."""
+    found = False
+    for i in range(words.size):
+        word = np.uint32(words[i] & _P)
+        words[i] = word
+        found |= word == _P
+    return found
