@@ -1,0 +1,30 @@
+"""Options that several of the fleet's commands take."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+DEFAULT_URL = "http://127.0.0.1:8080"
+
+Vehicles = Annotated[int, typer.Option(help="How many vehicles.")]
+Rsus = Annotated[int, typer.Option(help="How many roadside units, J.")]
+Threshold = Annotated[int, typer.Option(help="How many RSUs recover the model, t: more than half of J.")]
+Model = Annotated[str | None, typer.Option(help="nano, the default, or base.", show_default=False)]
+ImageSize = Annotated[str | None, typer.Option(help="WIDTHxHEIGHT; 320x192 by default.", show_default=False)]
+TaskName = Annotated[str, typer.Option("--task", metavar="MODULE:NAME", help="The Task class to train.")]
+Data = Annotated[Path | None, typer.Option(help="The data set's folder; without it, generated road scenes.")]
+Seed = Annotated[int, typer.Option(min=0, help="Fixes data and training, never the sharing's randomness.")]
+SplitBy = Annotated[
+    Literal["iid", "weather"], typer.Option("--split", help="How vehicles divide one data set.")
+]
+Port = Annotated[int, typer.Option(min=1, max=65_535, help="The REST API's port.")]
+StoreUrl = Annotated[
+    str | None,
+    typer.Option("--store", metavar="URL", help="redis://... or sqlite:///FILE; by default, embedded."),
+]
+ModelSource = Annotated[
+    Literal["download", "shares"],
+    typer.Option(help="Whether a vehicle downloads each model, or recovers it from t RSUs' sum shares."),
+]
+Url = Annotated[str, typer.Option(help="The reputation service's REST API.")]

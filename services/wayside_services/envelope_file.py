@@ -1,0 +1,37 @@
+"""An envelope on disk: a version mark, the manifest's length, the manifest, the body."""
+
+import struct
+from pathlib import Path
+from typing import BinaryIO
+
+from wayside.files import atomic_file
+from wayside.proto.v1.round_pb2 import Manifest
+from wayside.protocol.envelope import MAX_MANIFEST_BYTES, Envelope
+from wayside.protocol.wire import Refused, parse
+
+_MARK = b"wayside envelope 1\n"
+_LENGTH = struct.Struct("<I")
+
+
+def write_manifest(file: BinaryIO, manifest: Manifest) -> None:
+    content = manifest.SerializeToString()
+    file.write(_MARK + _LENGTH.pack(len(content)) + content)
+
+
+def read_manifest(file: BinaryIO) -> Manifest:
+    """Leaves the file at the start of the body."""
+    mark, length = file.read(len(_MARK)), file.read(_LENGTH.size)
+    if mark != _MARK or len(length) != _LENGTH.size:
+        raise Refused("not an envelope file")
+    return parse(Manifest, file.read(min(_LENGTH.unpack(length)[0], MAX_MANIFEST_BYTES)))
+
+
+def save_envelope(path: Path, envelope: Envelope) -> None:
+    with atomic_file(path) as file:
+        write_manifest(file, envelope.manifest)
+        file.write(envelope.body)
+
+
+def load_envelope(path: Path) -> Envelope:
+    with path.open("rb") as file:
+        return Envelope(read_manifest(file), file.read())

@@ -1,0 +1,187 @@
+"""The REST API."""
+
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from wayside.proto.v1.round_pb2 import Signed
+from wayside.protocol.coordinator import Entry
+from wayside.protocol.journal import RoundRecord
+from wayside.protocol.wire import Refused, parse
+from wayside_services.reputation import views
+from wayside_services.reputation.access import Access
+from wayside_services.reputation.leader import Leader
+from wayside_services.reputation.metrics import registry_for
+from wayside_services.reputation.store import StoreDown
+from wayside_services.reputation.timeline import Event
+
+MAX_PAGE = 500
+MAX_DENY_LIST_BYTES = 256 * 1024
+
+_DASHBOARD = Path(__file__).with_name("dashboard")
+_BINARY: dict[str, Any] = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+_OWN_ASSETS_ONLY = {"Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'"}
+_NO_SCRIPTS = {
+    "Content-Security-Policy": "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+}
+
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
+
+
+def create_app(leader: Leader, access: Access, safety_reports: Path) -> FastAPI:
+    app = FastAPI(title="Wayside", version=version("wayside"), redoc_url=None)
+    shared: dict[int | str, dict[str, Any]] = {
+        401: {"description": "The token is needed"},
+        503: {"description": "The store is out of reach"},
+    }
+    reads, controls = _reads(leader, safety_reports), _controls(leader)
+    app.include_router(reads, prefix="/v1", dependencies=[Depends(access.read)], responses=shared)
+    app.include_router(controls, prefix="/v1", dependencies=[Depends(access.control)], responses=shared)
+    app.include_router(_probes(leader))
+    app.mount("/dashboard", StaticFiles(directory=_DASHBOARD))
+
+    @app.get("/", response_class=HTMLResponse, summary="The dashboard")
+    async def dashboard() -> FileResponse:
+        return FileResponse(_DASHBOARD / "index.html", headers=_OWN_ASSETS_ONLY)
+
+    @app.exception_handler(StoreDown)
+    async def store_down(request: Request, error: StoreDown) -> JSONResponse:
+        return JSONResponse({"detail": f"the store is out of reach ({error})"}, 503, {"Retry-After": "1"})
+
+    return app
+
+
+def _reads(leader: Leader, safety_reports: Path) -> APIRouter:
+    router = APIRouter(tags=["read"])
+    unknown: dict[int | str, dict[str, Any]] = {404: {"description": "There is none"}}
+
+    @router.get("/status")
+    async def status() -> views.Status:
+        return views.status(leader)
+
+    @router.get("/rounds")
+    async def rounds(
+        offset: Annotated[int, Query(ge=0)] = 0,
+        limit: Limit = 100,
+        order: Literal["oldest", "newest"] = "oldest",
+    ) -> views.RoundPage:
+        """The rounds that have ended, published or aborted."""
+        numbers = views.ended_rounds(leader)[:: 1 if order == "oldest" else -1]
+        return views.RoundPage(
+            rounds=await leader.archive.rounds(numbers[offset : offset + limit]),
+            total=len(numbers),
+            next_offset=offset + limit if offset + limit < len(numbers) else None,
+        )
+
+    @router.get("/rounds/{number}", responses=unknown)
+    async def one_round(number: int) -> RoundRecord:
+        if (current := views.open_round(leader)) and current.number == number:
+            return current
+        for record in await leader.archive.rounds([number]):
+            return record
+        raise HTTPException(404, f"there is no round {number}")
+
+    @router.get("/vehicles")
+    async def vehicles() -> list[views.Vehicle]:
+        return views.vehicles(leader)
+
+    @router.get("/vehicles/{name}", responses=unknown)
+    async def one_vehicle(name: str, limit: Limit = 100) -> views.VehicleDetail:
+        """With its history over the last `limit` rounds."""
+        for vehicle in views.vehicles(leader):
+            if vehicle.name == name:
+                return views.with_history(
+                    vehicle, await leader.archive.rounds(views.ended_rounds(leader)[-limit:])
+                )
+        raise HTTPException(404, "no vehicle of that name has been heard")
+
+    @router.get("/rsus")
+    async def rsus() -> list[views.Rsu]:
+        return views.rsus(leader)
+
+    @router.get("/events")
+    async def events() -> list[Event]:
+        """The newest faults and recoveries, oldest first."""
+        return list(leader.timeline.events)
+
+    @router.get("/safety", response_class=HTMLResponse, responses=unknown)
+    def safety() -> FileResponse:
+        """The newest report of `wayside safety assess` in the service's safety folder."""
+        if reports := list(safety_reports.rglob("report.html")):
+            return FileResponse(max(reports, key=lambda path: path.stat().st_mtime), headers=_NO_SCRIPTS)
+        raise HTTPException(404, "no safety report has been made")
+
+    return router
+
+
+def _controls(leader: Leader) -> APIRouter:
+    router, coordinator = APIRouter(tags=["control"]), leader.coordinator
+
+    async def command(make_entry: Callable[[], Entry], text: str) -> views.Status:
+        await leader.command(make_entry)
+        leader.note("control", coordinator.member.name, text)
+        return views.status(leader)
+
+    @router.get("/model", response_class=Response, responses={200: {"content": _BINARY}})
+    async def model() -> FileResponse:
+        """The newest checkpoint, as safetensors."""
+        path = leader.checkpoints.path(coordinator.journal.models[0])
+        return FileResponse(path, media_type="application/octet-stream", filename="model.safetensors")
+
+    @router.post("/training/pause")
+    async def pause() -> views.Status:
+        """No step is taken after this returns. The open round stays open."""
+        return await command(coordinator.pause, "training was paused")
+
+    @router.post("/training/resume")
+    async def resume() -> views.Status:
+        return await command(lambda: coordinator.resume(time.time()), "training was resumed")
+
+    @router.put(
+        "/deny-list",
+        openapi_extra={"requestBody": {"required": True, "content": _BINARY}},
+        responses={400: {"description": "Not the CA's newest list"}, 413: {"description": "Too large"}},
+    )
+    async def deny_list(request: Request) -> views.Status:
+        """Takes the CA-signed list that `wayside revoke` makes, and hands it to the RSUs."""
+        body = bytearray()
+        async for part in request.stream():
+            body += part
+            if len(body) > MAX_DENY_LIST_BYTES:
+                raise HTTPException(413, f"a deny list has at most {MAX_DENY_LIST_BYTES} bytes")
+        try:
+            return await command(
+                lambda: coordinator.revoke(parse(Signed, bytes(body))), "a deny list was adopted"
+            )
+        except Refused as refusal:
+            raise HTTPException(400, str(refusal)) from None
+
+    return router
+
+
+def _probes(leader: Leader) -> APIRouter:
+    router, registry = APIRouter(tags=["probes"]), registry_for(leader)
+
+    @router.get("/healthz")
+    async def healthy() -> dict[str, bool]:
+        return {"healthy": True}
+
+    @router.get("/readyz", responses={503: {"description": "The store is out of reach"}})
+    async def ready() -> dict[str, bool]:
+        """Ready means able to answer. Missing RSUs show in /v1/status, which must stay reachable."""
+        if leader.archive.trouble is not None:
+            raise HTTPException(503, "the store is out of reach")
+        return {"ready": True}
+
+    @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+    async def metrics() -> Response:
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    return router

@@ -1,0 +1,39 @@
+"""Published models on the service's disk, named by their hashes."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from wayside.checkpoint import Checkpoint
+from wayside.errors import InputError
+from wayside.files import write_atomically
+from wayside.protocol.fleet import Fleet
+from wayside.protocol.layout import apply_update
+from wayside.protocol.wire import digest
+from wayside.sharing.fixed_point import Reals
+
+
+class Checkpoints:
+    def __init__(self, folder: Path, fleet: Fleet) -> None:
+        self._folder, self._fleet = folder, fleet
+
+    def path(self, model: bytes) -> Path:
+        return self._folder / f"{model.hex()}.safetensors"
+
+    def add(self, content: bytes) -> bytes:
+        write_atomically(self.path(model := digest(content)), content)
+        return model
+
+    def load(self, model: bytes) -> Checkpoint:
+        path = self.path(model)
+        if not path.is_file() or digest(content := path.read_bytes()) != model:
+            raise InputError(f"the published model {path} is missing or damaged; restore it from a backup")
+        return Checkpoint.from_bytes(memoryview(content))
+
+    def add_updated(self, model: bytes, mean: Reals) -> bytes:
+        base = self.load(model)
+        return self.add(
+            Checkpoint(apply_update(self._fleet.segments, base.tensors, mean), base.config).to_bytes()
+        )
+
+    def others(self, models: Collection[bytes]) -> list[Path]:
+        return list(set(self._folder.glob("*.safetensors")) - set(map(self.path, models)))

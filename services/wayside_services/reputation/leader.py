@@ -1,0 +1,154 @@
+"""The coordinator joined to the store and the checkpoints: the one place where a step takes effect."""
+
+import asyncio
+import functools
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from wayside.errors import InputError
+from wayside.protocol.coordinator import Coordinator, Entry, State
+from wayside.protocol.journal import Journal, RoundRecord
+from wayside.protocol.members import REPUTATION, Member
+from wayside.protocol.pace import Pace
+from wayside.protocol.steps import Recovery
+from wayside.protocol.wire import digest
+from wayside_services.folders import MemberFolder
+from wayside_services.reputation.archive import Archive
+from wayside_services.reputation.checkpoints import Checkpoints
+from wayside_services.reputation.store import StoreDown
+from wayside_services.reputation.timeline import Kind, Timeline
+from wayside_services.runtime import Changes, log, wait_for
+
+_TICK_S = 0.25
+_STORE_PATIENCE_S = 10
+
+
+class Leader:
+    def __init__(
+        self, coordinator: Coordinator, archive: Archive, checkpoints: Checkpoints, timeline: Timeline
+    ) -> None:
+        self.coordinator, self.archive, self.checkpoints = coordinator, archive, checkpoints
+        self.timeline = timeline
+        self.inputs = Changes()
+        """An RSU reported or answered."""
+        self.commits = Changes()
+        self.unevaluated: dict[int, bytes] = {}
+        """Published models that wait for their scores, by round; they are not pruned meanwhile."""
+        self.is_recovering = False
+        self.on_record: list[Callable[[RoundRecord], None]] = []
+        self._turn = asyncio.Lock()
+        self._last_mark: tuple[str, int] | None = None
+
+    @classmethod
+    async def resume(cls, folder: MemberFolder, member: Member, archive: Archive, pace: Pace) -> "Leader":
+        checkpoints = Checkpoints(folder.state / "checkpoints", member.fleet)
+        give_up = time.monotonic() + _STORE_PATIENCE_S
+        while True:
+            try:
+                journal, events = await archive.load()
+                break
+            except StoreDown as error:
+                if time.monotonic() > give_up:
+                    raise InputError(f"cannot reach the store: {error}") from None
+                await asyncio.sleep(_TICK_S)
+        if journal is None:
+            first = folder.first_model.read_bytes()
+            if checkpoints.others([digest(first)]):
+                raise InputError(
+                    "this fleet has published models that the store has no record of: is it the same store?"
+                )
+            await archive.save(journal := Journal.first(member.fleet, checkpoints.add(first)))
+        checkpoints.load(journal.models[0])
+        leader = cls(Coordinator(member, journal, pace, time.time()), archive, checkpoints, Timeline(events))
+        leader.note("started", REPUTATION, "the reputation service started")
+        return leader
+
+    def state(self, now: float) -> tuple[State, str]:
+        if self.archive.trouble is not None:
+            return "waiting", f"the store is out of reach ({self.archive.trouble})"
+        return self.coordinator.state(now)
+
+    def note(self, kind: Kind, subject: str, text: str) -> None:
+        self.timeline.add(kind, subject, text, self.coordinator.journal.last_number)
+
+    def mark(self, step: str) -> None:
+        """Log that the round has reached one of the protocol's eight steps."""
+        if (mark := (step, self.coordinator.journal.last_number)) != self._last_mark:
+            self._last_mark = mark
+            log("step", step=step, round=mark[1])
+
+    async def lead(self) -> None:
+        while True:
+            change = self.inputs.next()
+            async with self._turn:
+                action = self.coordinator.step(time.time())
+                entry = await self._recover(action) if isinstance(action, Recovery) else action
+                if entry is not None:
+                    await self._commit(entry)
+            if action is None:
+                await wait_for(change, _TICK_S)
+
+    async def command(self, make_entry: Callable[[], Entry]) -> None:
+        """A step that an operator asks for. Raises `StoreDown` rather than wait out an outage."""
+        await self.archive.probe()
+
+        async def in_turn() -> None:
+            async with self._turn:
+                await self._commit(make_entry())
+
+        # A write cannot be taken back, so it is seen through even if the operator hangs up.
+        await asyncio.shield(in_turn())
+        self.inputs.notify()
+
+    async def watch_fleet(self) -> None:
+        """Keep the timeline: vehicles that come and go, and the store's health."""
+        known: dict[str, bool] = {}
+        while True:
+            with suppress(StoreDown):
+                await self.archive.probe()
+            now, presence = time.time(), self.coordinator.presence
+            alive = {vehicle: not presence.is_gone(vehicle, now) for vehicle in presence.via}
+            for name, is_up in (alive | {"store": self.archive.trouble is None}).items():
+                if is_up != known.get(name, True):
+                    self.note("up" if is_up else "down", name, "is back" if is_up else "is out of reach")
+                known[name] = is_up
+            await asyncio.sleep(4 * _TICK_S)
+
+    async def save_timeline(self) -> None:
+        while True:
+            if not self.timeline.is_saved:
+                self.timeline.is_saved = True
+                await self.archive.save_timeline(self.timeline.events)
+            await asyncio.sleep(4 * _TICK_S)
+
+    async def _recover(self, recovery: Recovery) -> Entry | None:
+        write_model = functools.partial(self.checkpoints.add_updated, self.coordinator.journal.models[0])
+        self.is_recovering = True
+        try:
+            outcome = await asyncio.to_thread(recovery.run, write_model)
+        finally:
+            self.is_recovering = False
+        self.mark("recover")
+        return self.coordinator.concluded(recovery, outcome, time.time())
+
+    async def _commit(self, entry: Entry) -> None:
+        await self.archive.save(entry.journal, entry.record)
+        self.coordinator.commit(entry, time.time())
+        self.mark(entry.step)
+        if entry.record is not None:
+            self._tell(entry.record)
+        self.commits.notify()
+        if entry.step == "publish":
+            for path in self.checkpoints.others([*entry.journal.models, *self.unevaluated.values()]):
+                await asyncio.to_thread(path.unlink)
+
+    def _tell(self, record: RoundRecord) -> None:
+        for rsu in record.wrong_rsus:
+            self.note("wrong-answer", rsu, "gave a wrong share and was left out")
+        for vehicle, reason in record.rejected.items():
+            self.note("rejected", vehicle, reason)
+        if record.reason is not None:
+            self.note("aborted", REPUTATION, record.reason)
+        for listener in self.on_record:
+            listener(record)

@@ -1,0 +1,1 @@
+"""Whole fleets on one machine: local runs, benchmarks, containers and faults."""

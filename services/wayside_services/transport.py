@@ -1,0 +1,136 @@
+"""Mutual-TLS gRPC: dialling RSUs by their certified names, and moving large values in chunks."""
+
+import asyncio
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO, Generic, TypeVar
+
+import grpc
+import numpy as np
+
+from wayside.proto.v1.rsu_pb2 import Chunk
+from wayside.protocol.identity import dns_name
+from wayside.protocol.members import Member
+from wayside.protocol.wire import Refused
+from wayside_services.credentials import certificate_der
+from wayside_services.folders import MemberFolder
+
+Stub = TypeVar("Stub")
+Message = TypeVar("Message")
+
+CHUNK_BYTES = 512 * 1024
+
+# Training leaves links idle, and a paused or cut-off peer closes nothing: pings tell the two apart.
+KEEPALIVE: list[tuple[str, Any]] = [
+    ("grpc.keepalive_time_ms", 2_000),
+    ("grpc.keepalive_timeout_ms", 4_000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.max_pings_without_data", 0),
+]
+_DIALLING: list[tuple[str, Any]] = [
+    ("grpc.initial_reconnect_backoff_ms", 200),
+    ("grpc.max_reconnect_backoff_ms", 1_000),
+    ("grpc.min_reconnect_backoff_ms", 4_000),  # Despite its name, the time allowed to connect.
+    ("grpc.dns_min_time_between_resolutions_ms", 500),  # A restarted container may have a new address.
+    ("grpc.dns_ares_query_timeout", 2_000),
+    ("grpc.service_config_disable_resolution", 1),
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_retries", 0),  # Retrying would keep a copy of each upload in memory.
+    ("grpc.use_local_subchannel_pool", 1),
+]
+
+
+class Unavailable(Exception):
+    """Nobody's fault: try again, or try another RSU."""
+
+
+REFUSALS = (grpc.StatusCode.FAILED_PRECONDITION, grpc.StatusCode.PERMISSION_DENIED)
+
+
+@contextmanager
+def calling() -> Iterator[None]:
+    """Turn a failed call into `Refused` or `Unavailable`, with a reason fit for a person."""
+    try:
+        yield
+    except TimeoutError:
+        raise Unavailable("no answer in time") from None
+    except grpc.aio.AioRpcError as error:
+        details = (error.details() or "")[:500]
+        if error.code() in REFUSALS:
+            raise Refused(details) from None
+        if error.code() == grpc.StatusCode.ABORTED:
+            raise Unavailable(details) from None
+        if any(
+            sign in details for sign in ("CERTIFICATE", "certificate", "Hostname Verification", "Peer name")
+        ):
+            raise Unavailable(
+                "TLS failed: a certificate is expired, another member's or another fleet's"
+            ) from None
+        raise Unavailable("unreachable") from None
+
+
+class Dialler(Generic[Stub]):
+    """One channel to each RSU. A renewed certificate is noticed, and the channels are made again with it."""
+
+    def __init__(
+        self, folder: MemberFolder, member: Member, stub: Callable[[grpc.aio.Channel], Stub]
+    ) -> None:
+        self._folder, self._member, self._make_stub = folder, member, stub
+        self._stubs: dict[str, Stub] = {}
+        self._certified_at = 0
+
+    def __getitem__(self, rsu: str) -> Stub:
+        if (modified := self._folder.certificate.stat().st_mtime_ns) != self._certified_at:
+            self._member.certificate = certificate_der(self._folder)
+            self._stubs, self._certified_at = {}, modified
+        if rsu not in self._stubs:
+            self._stubs[rsu] = self._make_stub(dial(self._folder, rsu, self._member.fleet.rsu(rsu).address))
+        return self._stubs[rsu]
+
+
+def dial(folder: MemberFolder, rsu: str, address: str) -> grpc.aio.Channel:
+    """The certificate must name the RSU, not its address, which changes behind NAT and in Compose."""
+    credentials = grpc.ssl_channel_credentials(
+        folder.ca_certificate.read_bytes(), folder.key.read_bytes(), folder.certificate.read_bytes()
+    )
+    name = ("grpc.ssl_target_name_override", dns_name(rsu, "rsu"))
+    return grpc.aio.secure_channel(f"dns:///{address}", credentials, [name, *KEEPALIVE, *_DIALLING])
+
+
+def pieces(content: bytes | memoryview) -> Iterator[bytes]:
+    view = memoryview(content)
+    for start in range(0, len(view), CHUNK_BYTES):
+        yield bytes(view[start : start + CHUNK_BYTES])
+
+
+def file_chunks(file: BinaryIO) -> Iterator[Chunk]:
+    while content := file.read(CHUNK_BYTES):
+        yield Chunk(content=content)
+
+
+async def contents(chunks: AsyncIterable[Any], limit: int) -> AsyncIterator[bytes]:
+    """Each message's `content`; refuses as soon as there is more than `limit` in all."""
+    received = 0
+    async for chunk in chunks:
+        content = chunk.content
+        received += len(content)
+        if not content or received > limit:
+            raise Refused(f"more than the {limit} bytes expected" if content else "an empty chunk")
+        yield content
+
+
+async def collect(chunks: AsyncIterable[Chunk], limit: int) -> memoryview:
+    buffer, size = np.empty(limit, np.uint8).data, 0
+    async for content in contents(chunks, limit):
+        buffer[size : size + len(content)] = content
+        size += len(content)
+    return buffer[:size]
+
+
+async def read_within(call: grpc.aio.UnaryStreamCall[Any, Message], seconds: float | None) -> Message:
+    """The next message of a stream that should never end."""
+    async with asyncio.timeout(seconds):
+        message = await call.read()
+    if message is grpc.aio.EOF:
+        raise Unavailable("it hung up")
+    return message  # type: ignore[return-value]

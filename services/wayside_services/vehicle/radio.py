@@ -1,0 +1,114 @@
+"""The vehicle's link: it listens to one RSU, and moves to the next when that one fails it."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from wayside.proto.v1.round_pb2 import Excuse
+from wayside.proto.v1.rsu_pb2 import EnvelopePart, Name, Nothing
+from wayside.proto.v1.rsu_pb2_grpc import RadioStub
+from wayside.protocol.envelope import Envelope, check_receipt
+from wayside.protocol.participant import Participant
+from wayside.protocol.wire import Refused, digest
+from wayside.sharing.field import Elements, from_bytes
+from wayside_services.folders import MemberFolder
+from wayside_services.runtime import Changes, log, unless, warn
+from wayside_services.transport import Dialler, Unavailable, calling, collect, pieces, read_within
+
+_FIRST_NOTICE_S = 1.0
+_BETWEEN_TRIES_S = 0.1
+
+
+class Radio:
+    def __init__(self, folder: MemberFolder, participant: Participant) -> None:
+        self.rsu: str | None = None
+        self.changes = Changes()
+        self._participant, self._fleet = participant, participant.member.fleet
+        self._dialler = Dialler(folder, participant.member, RadioStub)
+        self._leave = asyncio.Event()
+        self._troubles: dict[str, str] = {}
+
+    async def stay_attached(self) -> None:
+        rsus, turn = list(self._fleet.points), _home(self._participant.member.name)
+        while True:
+            rsu, self._leave = rsus[turn % len(rsus)], asyncio.Event()
+            try:
+                await unless(self._leave, self._listen(rsu))
+            except (Refused, Unavailable) as trouble:
+                if self._troubles.get(rsu) != str(trouble):
+                    warn("cannot use an RSU", rsu=rsu, reason=str(trouble))
+                self._troubles[rsu] = str(trouble)
+            self.rsu, turn = None, turn + 1
+            await asyncio.sleep(_BETWEEN_TRIES_S)
+
+    def leave(self, rsu: str) -> None:
+        if self.rsu == rsu:
+            self.rsu = None
+            self._leave.set()
+
+    async def download_model(self, rsu: str, model: bytes) -> memoryview:
+        with calling():
+            call = self._dialler[rsu].DownloadModel(Name(hash=model))
+            content = await collect(call, self._fleet.largest_model_bytes)
+        if digest(content) != model:
+            raise Unavailable("its model does not match the signed hash")
+        return content
+
+    async def download_sum_shares(self, model: bytes) -> dict[str, Elements] | None:
+        """Shares from t RSUs, or None if fewer have one."""
+        shares = {}
+        for rsu in self._fleet.points:
+            with suppress(Refused, Unavailable), calling():
+                share = await collect(
+                    self._dialler[rsu].DownloadSumShare(Name(hash=model)), self._fleet.body_bytes
+                )
+                if len(share) == self._fleet.body_bytes:
+                    shares[rsu] = from_bytes(share)
+            if len(shares) == self._fleet.policy.threshold:
+                return shares
+        return None
+
+    async def deliver(self, rsu: str, item: Envelope | Excuse) -> int:
+        """Returns the bytes that it took."""
+        stub = self._dialler[rsu]
+        with calling():
+            if isinstance(item, Excuse):
+                await stub.Decline(item)
+                return item.ByteSize()
+            sent = item.manifest.ByteSize()
+
+            async def parts() -> AsyncIterator[EnvelopePart]:
+                nonlocal sent
+                sent += item.manifest.ByteSize()
+                yield EnvelopePart(manifest=item.manifest)
+                for content in pieces(item.body):
+                    sent += len(content)
+                    yield EnvelopePart(content=content)
+
+            if not (receipt := await stub.Offer(item.manifest)).signatures:
+                receipt = await stub.Upload(parts())
+        if receipt.label != item.manifest.label:
+            raise Unavailable("its receipt is for another envelope")
+        check_receipt(self._fleet, receipt)
+        return sent
+
+    async def _listen(self, rsu: str) -> None:
+        call = self._dialler[rsu].Watch(Nothing())
+        try:
+            with calling():
+                self._participant.hear(await read_within(call, _FIRST_NOTICE_S))
+                self._participant.attached()
+                self.rsu = rsu
+                self._troubles.pop(rsu, None)
+                log("attached", rsu=rsu)
+                while True:
+                    self.changes.notify()
+                    self._participant.hear(await read_within(call, None))
+        finally:
+            call.cancel()
+
+
+def _home(vehicle: str) -> int:
+    """Spreads a fleet over the RSUs: evenly if its vehicles are numbered."""
+    number = vehicle.rpartition("-")[2]
+    return int(number) - 1 if number.isdecimal() else digest(vehicle.encode())[0]
