@@ -1,0 +1,1 @@
+"""Error certificates, fault trees, and the safety case that joins them."""

@@ -1,0 +1,1 @@
+"""PAC-Bayes certificates for torch classifiers, trained by the conditional Gaussian method."""
