@@ -6,10 +6,13 @@ from typing import Annotated, Any, Literal
 import typer
 
 from wayside.errors import InputError
+from wayside_services.cli import perception_data, perception_train
 from wayside_services.cli.output import JsonFlag, print_json, progress_bar, say
 from wayside_services.cli.perception_options import DrivableCoding, YoloNames, open_data, read_frames
 
 app = typer.Typer()
+app.add_typer(perception_train.app)
+app.add_typer(perception_data.app, name="data")
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A .safetensors or .onnx model file.")]
 _GENERATED_SCENES = 60
@@ -95,3 +98,41 @@ def predict(
         say("{frames} frames, {boxes} boxes, {seconds:.1f} s: {overlays}, {predictions}".format_map(summary))
     if summary["faults"]:
         raise InputError("\n".join(summary["faults"]))
+
+
+@app.command(
+    epilog="Example: wayside export models/base.safetensors --out base-int8.onnx --int8 --data bdd100k"
+)
+def export(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A .safetensors model file.")],
+    out: Annotated[
+        Path, typer.Option(help="The .onnx file to write, or a .safetensors file for half precision.")
+    ],
+    int8: Annotated[bool, typer.Option("--int8", help="Quantise to 8 bits. Needs --data.")] = False,
+    data: Annotated[Path | None, typer.Option(help="Data folder whose train frames calibrate int8.")] = None,
+    drivable_coding: DrivableCoding = None,
+    yolo_names: YoloNames = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a model as ONNX, with BatchNorm folded in and boxes decoded."""
+    from wayside.checkpoint import Checkpoint
+    from wayside.perception.export import export_onnx
+    from wayside.perception.model.store import load_model, save_model
+
+    suffixes = (".onnx",) if int8 else (".onnx", ".safetensors")
+    if out.suffix.lower() not in suffixes or out.resolve() == model.resolve():
+        raise InputError(f"--out must name a new {' or '.join(suffixes)} file, not {out}")
+    if int8 and data is None:
+        raise InputError("--int8 needs --data: frames like those that the model will see, to calibrate it")
+    network, frames = load_model(model), []
+    if int8 and data:
+        folder = open_data(data, drivable_coding, yolo_names)
+        frames = read_frames(folder, folder.splits[0])
+    if out.suffix.lower() == ".onnx":
+        with progress_bar("Exporting") as progress:
+            export_onnx(network, out, frames, progress)
+    else:
+        save_model(network, out, Checkpoint.load(model).config, half=True)
+    say(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB).")
+    if as_json:
+        print_json({"file": str(out), "bytes": out.stat().st_size, "int8": int8})

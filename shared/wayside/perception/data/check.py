@@ -49,7 +49,7 @@ def check_split(reading: Reading, progress: Progress = no_progress) -> dict[str,
             for task in HEADS
             if labelled[task]
         },
-        "boxes": dict(reading.categories.most_common()),
+        "categories": dict(reading.categories.most_common()),
         **{
             key: dict(
                 Counter(frame.attributes[key] for frame in sound if key in frame.attributes).most_common()

@@ -9,6 +9,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from wayside.perception.config import Size
 from wayside.perception.data.images import Pixels, resize
@@ -23,11 +24,21 @@ def fingerprint(image: Pixels) -> bytes:
     return np.packbits(frequencies > np.median(frequencies)).tobytes()
 
 
-def describe_training_data(name: str, split: str, fingerprints: Iterable[bytes]) -> dict[str, Any]:
-    """The `trained_on` entry of a checkpoint's configuration."""
-    prints = sorted(fingerprints)
+def describe_training_data(
+    name: str, split: str, fingerprints: Iterable[bytes], earlier: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """The `trained_on` entry of a checkpoint's configuration. Fine-tuning adds to the `earlier` one."""
+    prints = list(fingerprints)
+    if earlier:
+        name = f"{earlier['data']}, {name}"
+        prints += [each.tobytes() for each in _unpack(earlier["fingerprints"])]
+    prints.sort()
     packed = base64.b64encode(b"".join(prints)).decode()
     return {"data": name, "split": split, "frames": len(prints), "fingerprints": packed}
+
+
+def _unpack(packed: str) -> NDArray[np.uint64]:
+    return np.frombuffer(base64.b64decode(packed), np.uint64)
 
 
 class SeenFrames:
@@ -35,8 +46,7 @@ class SeenFrames:
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         self.known = "trained_on" in config
-        packed = config["trained_on"]["fingerprints"] if self.known else ""
-        self._prints = np.frombuffer(base64.b64decode(packed), np.uint64)
+        self._prints = _unpack(config["trained_on"]["fingerprints"] if self.known else "")
 
     def __contains__(self, image: Pixels) -> bool:
         differing = np.bitwise_count(self._prints ^ np.frombuffer(fingerprint(image), np.uint64))

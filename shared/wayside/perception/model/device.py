@@ -26,4 +26,4 @@ def training_precision(device: torch.device) -> torch.dtype:
 
 def network_input(images: Tensor, device: torch.device) -> Tensor:
     """Bytes (batch, height, width, 3) to floats (batch, 3, height, width), still channels-last in memory."""
-    return images.to(device, non_blocking=True).permute(0, 3, 1, 2) / 255
+    return images.to(device, non_blocking=True).float().mul_(1 / 255).permute(0, 3, 1, 2)

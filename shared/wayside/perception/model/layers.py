@@ -1,7 +1,32 @@
 """Building blocks. Each is convolution, BatchNorm and ReLU, which runtimes fuse into one operation."""
 
+from typing import Any
+
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+
+class FrozenStridedDepthwise(torch.autograd.Function):
+    """The same gradient as torch's, as a forward convolution of the spread-out output gradient.
+
+    oneDNN's own bfloat16 routine for this one case is over 20 times slower, an eighth of a training step.
+    """
+
+    @staticmethod
+    def forward(context: Any, features: Tensor, filters: Tensor) -> Tensor:
+        context.save_for_backward(filters)
+        return functional.conv2d(features, filters, None, 2, filters.shape[-1] // 2, groups=len(filters))
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        (filters,) = context.saved_tensors
+        batch, channels, height, width = gradient.shape
+        spread = gradient.new_zeros(batch, 2 * height, 2 * width, channels).permute(0, 3, 1, 2)
+        spread[:, :, ::2, ::2] = gradient
+        return functional.conv2d(
+            spread, filters.flip(2, 3), padding=filters.shape[-1] // 2, groups=channels
+        ), None
 
 
 class Conv(nn.Module):
@@ -12,9 +37,15 @@ class Conv(nn.Module):
         self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
         self.bn = nn.BatchNorm2d(outputs)
         self.relu = relu
+        self.strided_depthwise = groups > 1 and stride == 2
 
     def forward(self, features: Tensor) -> Tensor:
-        normed: Tensor = self.bn(self.conv(features))
+        filters = self.conv.weight
+        if self.strided_depthwise and features.requires_grad and not filters.requires_grad:
+            features = FrozenStridedDepthwise.apply(features, filters.to(features.dtype))  # type: ignore[no-untyped-call]
+        else:
+            features = self.conv(features)
+        normed: Tensor = self.bn(features)
         return normed.relu_() if self.relu else normed
 
 

@@ -27,6 +27,23 @@ def save_model(
     Checkpoint(tensors, {**(notes or {}), **model.config.to_json()}).save(path)
 
 
+def adopt_weights(model: PerceptionModel, path: Path) -> None:
+    """Copy a file's weights for fine-tuning. With other classes, the box head's last layers stay new."""
+    source = load_model(path)
+    if source.config.preset != model.config.preset:
+        raise InputError(
+            f"{path} is a {source.config.preset} model, so a {model.config.preset} cannot start from it"
+        )
+    state = source.state_dict()
+    if source.config.classes != model.config.classes:
+        state = {
+            name: each
+            for name, each in state.items()
+            if not (name.startswith("boxes.") and ".output." in name)
+        }
+    model.load_state_dict(state, strict=False)
+
+
 def load_model(path: Path) -> PerceptionModel:
     """In float32, on the CPU, in evaluation mode."""
     checkpoint = Checkpoint.load(path)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from wayside.perception.model.heads import cell_grid, decode_boxes
@@ -16,33 +16,42 @@ _SCORE_POWER, _OVERLAP_POWER = 0.5, 4
 _TINY = 1e-9
 
 
-def head_losses(outputs: Mapping[str, Tensor], batch: Batch) -> dict[str, Tensor]:
-    """Each head's loss, over only the pictures that are labelled for it."""
-    device = next(iter(outputs.values())).device
-    masks = batch.masks.to(device, non_blocking=True)
-    losses = {}
-    for head, rows in batch.labelled.items():
-        output = outputs[head].float()
-        chosen = slice(None) if len(rows) == len(output) else rows
-        if head == "boxes":
-            truth = batch.boxes.to(device, non_blocking=True)
-            losses[head] = box_loss(output, truth, chosen, *batch.images.shape[1:3])
-        elif head == "drivable":
-            truth = functional.avg_pool2d(masks[chosen, None, :, :, 0] / 255, 2)
-            losses[head] = mask_loss(output[chosen], truth, entropy=3.0, overlap=1.0, miss_cost=0.5)
-        else:
-            truth = masks[chosen, None, :, :, 1] / 255
-            losses[head] = mask_loss(output[chosen], truth, entropy=10.0, overlap=2.5, miss_cost=0.6)
-    return losses
-
-
-def mask_loss(logits: Tensor, truth: Tensor, entropy: float, overlap: float, miss_cost: float) -> Tensor:
+class MaskLoss(nn.Module):
     """`miss_cost` is the share of Tversky's penalty that falls on missed pixels rather than false ones."""
-    predicted = logits.sigmoid()
-    tversky = ((predicted * truth).sum() + 1) / (
-        (1 - miss_cost) * predicted.sum() + miss_cost * truth.sum() + 1
-    )
-    return entropy * functional.binary_cross_entropy_with_logits(logits, truth) + overlap * (1 - tversky)
+
+    def __init__(self, channel: int, entropy: float, overlap: float, miss_cost: float) -> None:
+        super().__init__()
+        self.channel, self.entropy, self.overlap, self.miss_cost = channel, entropy, overlap, miss_cost
+
+    def forward(self, logits: Tensor, masks: Tensor) -> Tensor:
+        logits, truth = logits.float(), masks[:, None, :, :, self.channel].float() / 255
+        if truth.shape != logits.shape:
+            truth = functional.avg_pool2d(truth, truth.shape[-1] // logits.shape[-1])
+        predicted = logits.sigmoid()
+        at_stake = (1 - self.miss_cost) * predicted.sum() + self.miss_cost * truth.sum()
+        tversky = ((predicted * truth).sum() + 1) / (at_stake + 1)
+        entropy = functional.binary_cross_entropy_with_logits(logits, truth)
+        return self.entropy * entropy + self.overlap * (1 - tversky)
+
+
+class Losses(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.drivable = MaskLoss(0, entropy=3.0, overlap=1.0, miss_cost=0.5)
+        self.lanes = MaskLoss(1, entropy=10.0, overlap=2.5, miss_cost=0.6)
+
+    def forward(self, outputs: Mapping[str, Tensor], batch: Batch) -> dict[str, Tensor]:
+        """Each head's loss, over only the pictures that are labelled for it."""
+        device = next(iter(outputs.values())).device
+        masks, boxes = (each.to(device, non_blocking=True) for each in (batch.masks, batch.boxes))
+        losses = {}
+        for head, rows in batch.labelled.items():
+            chosen = slice(None) if len(rows) == len(masks) else rows
+            if head == "boxes":
+                losses[head] = box_loss(outputs[head].float(), boxes, chosen, *masks.shape[1:3])
+            else:
+                losses[head] = self.get_submodule(head)(outputs[head][chosen], masks[chosen])
+        return losses
 
 
 def box_loss(raw: Tensor, truth: Tensor, labelled: slice | list[int], height: int, width: int) -> Tensor:

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from blake3 import blake3
 
+from wayside.checkpoint import Checkpoint
 from wayside.errors import InputError
 from wayside.files import write_atomically
 from wayside.perception.config import ModelConfig
@@ -18,7 +19,7 @@ from wayside.perception.data.fingerprints import describe_training_data, fingerp
 from wayside.perception.data.frame import Frame, Progress, no_progress
 from wayside.perception.model.imagenet import load_imagenet_encoder
 from wayside.perception.model.network import build_model
-from wayside.perception.model.store import save_model
+from wayside.perception.model.store import adopt_weights, save_model
 from wayside.perception.predictor import Predictor
 from wayside.perception.scoring.evaluate import evaluate
 from wayside.perception.training.cache import DEFAULT_CACHE_BYTES, FrameCache
@@ -66,7 +67,13 @@ class TrainingRun:
     """Resumes whatever run `out` holds."""
 
     def __init__(
-        self, config: ModelConfig, recipe: Recipe, data: RunData, out: Path, machine: Machine
+        self,
+        config: ModelConfig,
+        recipe: Recipe,
+        data: RunData,
+        out: Path,
+        machine: Machine,
+        start_from: Path | None = None,
     ) -> None:
         if recipe.minutes and machine.processes > 1:
             raise InputError("several processes cannot follow one clock: give --epochs instead of --minutes")
@@ -79,18 +86,23 @@ class TrainingRun:
             )
         if recipe.imagenet and not resuming:
             load_imagenet_encoder(model)
-        rates = Rates(recipe.learning_rate, recipe.learning_rate * 0.4, recipe.imagenet)
+        self._earlier_data = None
+        if start_from:
+            adopt_weights(model, start_from)
+            self._earlier_data = Checkpoint.load(start_from).config.get("trained_on")
+        rates = Rates(
+            recipe.learning_rate, recipe.learning_rate * 0.4, recipe.imagenet or start_from is not None
+        )
         self.trainer = Trainer(model, FrameCache(data.train, config, machine.cache_bytes), rates)
         names = blake3(json.dumps([frame.name for frame in data.train]).encode()).hexdigest(4)
         identity = config.to_json() | asdict(recipe) | {"data": f"{len(data.train)} frames ({names})"}
         del identity["epochs"], identity["minutes"]
+        identity["starting_model"] = start_from.name if start_from else None
         self.state = RunState(self.trainer, identity)
         if resuming:
             self.state.load(out / STATE_FILE)
         if machine.compile:
-            model.trunk.compile(dynamic=False)
-            for head in (model.boxes, model.drivable, model.lanes):
-                head.compile(dynamic=False)
+            self.trainer.compile()
         self._trained_on: dict[str, Any] = {}
 
     def read_frames(self, progress: Progress = no_progress) -> None:
@@ -105,7 +117,7 @@ class TrainingRun:
             if self.data.watched_is_train:
                 prints.append(fingerprint(image))
             progress(done, total)
-        self._trained_on = describe_training_data(self.data.name, "train", prints)
+        self._trained_on = describe_training_data(self.data.name, "train", prints, self._earlier_data)
 
     def epochs(self, progress: Progress = no_progress) -> Iterator[dict[str, Any]]:
         """Train what is left, yielding each epoch's record once it is safely on disk."""

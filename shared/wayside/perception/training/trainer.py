@@ -14,7 +14,7 @@ from wayside.perception.model.layers import Conv
 from wayside.perception.model.network import PerceptionModel
 from wayside.perception.training.augment import Batch, View, make_batch
 from wayside.perception.training.cache import FrameCache
-from wayside.perception.training.losses import head_losses
+from wayside.perception.training.losses import Losses
 from wayside.perception.training.optimiser import SphericalMuon
 
 
@@ -56,6 +56,12 @@ class Trainer:
         self.model = model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.cache = cache
         self.optimisers = _optimisers(model, rates, self.precision)
+        self.losses = Losses()
+
+    def compile(self) -> None:
+        """Fuse the element-wise work. Part by part, so that skipping a head compiles nothing new."""
+        for part in (*self.model.children(), *self.losses.children()):
+            part.compile(dynamic=False)
 
     def run(self, steps: Iterable[Step]) -> Iterator[dict[str, Tensor]]:
         """Take each step and yield its heads' losses."""
@@ -84,7 +90,7 @@ class Trainer:
             self.model.train()
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16):
             outputs = self.model(network_input(batch.images, self.device), tuple(batch.labelled))
-        losses = head_losses(outputs, batch)
+        losses = self.losses(outputs, batch)
         torch.autograd.backward(list(losses.values()))
         if distributed.is_available() and distributed.is_initialized():
             _average_gradients(self.model)
