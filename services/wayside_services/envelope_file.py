@@ -1,13 +1,14 @@
 """An envelope on disk: a version mark, the manifest's length, the manifest, the body."""
 
+import os
 import struct
 from pathlib import Path
 from typing import BinaryIO
 
-from wayside.files import atomic_file
-from wayside.proto.v1.round_pb2 import Manifest
+from wayside.files import write_atomically
+from wayside.proto.v1.round_pb2 import Header, Manifest
 from wayside.protocol.envelope import MAX_MANIFEST_BYTES, Envelope
-from wayside.protocol.wire import Refused, parse
+from wayside.protocol.wire import Refused, digest, parse
 
 _MARK = b"wayside envelope 1\n"
 _LENGTH = struct.Struct("<I")
@@ -27,11 +28,23 @@ def read_manifest(file: BinaryIO) -> Manifest:
 
 
 def save_envelope(path: Path, envelope: Envelope) -> None:
-    with atomic_file(path) as file:
+    """Overwrites in place, which spares the kernel new pages and blocks. A torn envelope was never sent."""
+    if not path.exists():
+        write_atomically(path, b"")
+    with path.open("r+b") as file:
         write_manifest(file, envelope.manifest)
         file.write(envelope.body)
+        file.truncate()
+        file.flush()
+        os.fsync(file.fileno())
 
 
-def load_envelope(path: Path) -> Envelope:
-    with path.open("rb") as file:
-        return Envelope(read_manifest(file), file.read())
+def load_envelope(path: Path) -> Envelope | None:
+    """None unless a whole envelope is there."""
+    try:
+        with path.open("rb") as file:
+            envelope = Envelope(read_manifest(file), file.read())
+        header = parse(Header, envelope.manifest.label.header.payload)
+    except (FileNotFoundError, Refused):
+        return None
+    return envelope if digest(envelope.body) == header.body_hash else None

@@ -1,6 +1,7 @@
 """What the three services share as processes: logs, their state folder, and waiting for a change."""
 
 import asyncio
+import ctypes
 import fcntl
 import json
 import logging
@@ -19,6 +20,8 @@ from wayside.files import PARTIAL_SUFFIX
 Result = TypeVar("Result")
 
 _logger = logging.getLogger("wayside")
+# M_TRIM_THRESHOLD, M_MMAP_THRESHOLD and M_ARENA_MAX, from glibc's malloc.h.
+_MALLOC_SETTINGS = ((-1, 256 * 2**20), (-3, 32 * 2**20), (-8, 1))
 
 
 def log(event: str, level: int = logging.INFO, /, **fields: object) -> None:
@@ -53,6 +56,7 @@ def run_service(name: str, state: Path, main: Callable[[], Coroutine[Any, Any, N
     handler.setFormatter(_JsonLines(name))
     logging.getLogger().addHandler(handler)
     _logger.setLevel(logging.INFO)
+    _reuse_freed_memory()
     claim_folder(state)
     for leftover in state.rglob(f".*{PARTIAL_SUFFIX}"):
         leftover.unlink()
@@ -63,6 +67,13 @@ def run_service(name: str, state: Path, main: Callable[[], Coroutine[Any, Any, N
         while isinstance(mistakes, ExceptionGroup):
             mistakes = mistakes.exceptions[0]
         raise (mistakes or group) from None
+
+
+def _reuse_freed_memory() -> None:
+    """By default glibc returns each model-sized buffer to the kernel, which must zero it again next round."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for setting, value in _MALLOC_SETTINGS:
+            mallopt(setting, value)
 
 
 def claim_folder(folder: Path) -> None:

@@ -18,10 +18,15 @@ from wayside_services.folders import MemberFolder
 Stub = TypeVar("Stub")
 Message = TypeVar("Message")
 
-CHUNK_BYTES = 512 * 1024
+CHUNK_BYTES = 2 * 1024 * 1024
+"""Each message costs Python time, and gRPC takes none above 4 MiB."""
 
-# Training leaves links idle, and a paused or cut-off peer closes nothing: pings tell the two apart.
-KEEPALIVE: list[tuple[str, Any]] = [
+LINK_OPTIONS: list[tuple[str, Any]] = [
+    # A fixed window bounds what each transfer can leave waiting in the receiver's memory.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 2 * CHUNK_BYTES),
+    ("grpc.http2.max_frame_size", 2 * CHUNK_BYTES),
+    # Training leaves links idle, and a paused or cut-off peer closes nothing: pings tell the two apart.
     ("grpc.keepalive_time_ms", 2_000),
     ("grpc.keepalive_timeout_ms", 4_000),
     ("grpc.keepalive_permit_without_calls", 1),
@@ -94,7 +99,7 @@ def dial(folder: MemberFolder, rsu: str, address: str) -> grpc.aio.Channel:
         folder.ca_certificate.read_bytes(), folder.key.read_bytes(), folder.certificate.read_bytes()
     )
     name = ("grpc.ssl_target_name_override", dns_name(rsu, "rsu"))
-    return grpc.aio.secure_channel(f"dns:///{address}", credentials, [name, *KEEPALIVE, *_DIALLING])
+    return grpc.aio.secure_channel(f"dns:///{address}", credentials, [name, *LINK_OPTIONS, *_DIALLING])
 
 
 def pieces(content: bytes | memoryview) -> Iterator[bytes]:

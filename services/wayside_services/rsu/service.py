@@ -11,7 +11,7 @@ from wayside_services.folders import MemberFolder
 from wayside_services.rsu.servicers import Backhaul, Peer, Radio
 from wayside_services.rsu.unit import Unit
 from wayside_services.runtime import log, run_service
-from wayside_services.transport import KEEPALIVE
+from wayside_services.transport import LINK_OPTIONS
 
 _SERVING = [
     ("grpc.so_reuseport", 0),  # By default a second server would share the port in silence.
@@ -34,7 +34,7 @@ async def start_server(folder: MemberFolder, member: Member, bind: str | None = 
     address = bind or member.fleet.rsu(member.name).address
     listen(*split_address(address)).close()  # gRPC would not say why it cannot bind.
     unit = Unit(folder, member)
-    server = grpc.aio.server(options=[*KEEPALIVE, *_SERVING])
+    server = grpc.aio.server(options=[*LINK_OPTIONS, *_SERVING])
     rsu_pb2_grpc.add_RadioServicer_to_server(Radio(unit), server)
     rsu_pb2_grpc.add_PeerServicer_to_server(Peer(unit), server)
     rsu_pb2_grpc.add_BackhaulServicer_to_server(Backhaul(unit), server)

@@ -58,6 +58,7 @@ class Unit:
         self.listeners: Counter[str] = Counter()
         self.followers = 0
         self._peers = [rsu.name for rsu in self.fleet.rsus if rsu.name != member.name]
+        self._peer_turns = defaultdict[str, asyncio.Lock](asyncio.Lock)
         self._dialler = Dialler(folder, member, PeerStub)
         self._work = self._new_work()
         self._sealed: tuple[int, Elements] | None = None
@@ -116,7 +117,8 @@ class Unit:
         return work.receipts[held.name]
 
     async def fetch(self, held: Held, peer: str) -> None:
-        async with self._work.fetches[held.name]:
+        """One transfer from each peer at a time, so memory does not grow with the cohort."""
+        async with self._peer_turns[peer], self._work.fetches[held.name]:
             if held.name not in self.roadside.held:
                 call = self._dialler[peer].GetBody(Name(hash=held.name), timeout=_TRANSFER_TIMEOUT_S)
                 try:

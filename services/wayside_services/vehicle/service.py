@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -36,7 +35,7 @@ class Vehicle:
     ) -> None:
         self._member, self._trainer, self._source = member, trainer, source
         self._outbox = folder.state / "envelope"
-        self._participant = Participant(member, self._saved_envelope())
+        self._participant = Participant(member, load_envelope(self._outbox))
         self._radio = Radio(folder, self._participant)
         self._model: _Model | None = None
 
@@ -106,11 +105,6 @@ class Vehicle:
             return None
         log("recovered the model from shares", rsus=list(shares))
         return rebuilt
-
-    def _saved_envelope(self) -> Envelope | None:
-        with suppress(FileNotFoundError, Refused):
-            return load_envelope(self._outbox)
-        return None
 
 
 def serve_vehicle(

@@ -265,7 +265,8 @@ class Coordinator:
             return None
         down = [rsu for rsu in self.fleet.points if rsu not in self.presence.rsus]
         details = "; ".join(f"{rsu}: {self.presence.lost.get(rsu, 'not heard yet')}" for rsu in down)
-        return f"only {len(self.presence.rsus)} of the {self.fleet.policy.quorum} RSUs needed are alive ({details})"
+        alive, needed = len(self.presence.rsus), self.fleet.policy.quorum
+        return f"only {alive} of the {needed} RSUs needed are alive ({details})"
 
     def _update_shortage(self) -> str | None:
         arrived, smallest = len(self.updates), self.fleet.policy.smallest_cohort
