@@ -1,4 +1,5 @@
 PYTHON ?= python3
+PORT ?= 8080
 BIN := .venv/bin
 INSTALLED := .venv/installed
 PROTOS := $(wildcard protos/wayside/proto/v1/*.proto)
@@ -7,7 +8,7 @@ protoc = PATH=$(BIN):$$PATH $(BIN)/python -m grpc_tools.protoc -Iprotos --python
 	$(PROTOS) && PATH=$(BIN):$$PATH $(BIN)/python -m grpc_tools.protoc -Iprotos --grpc_python_out=$(1) \
 	--mypy_grpc_out=quiet,only_async:$(1) protos/wayside/proto/v1/rsu.proto
 
-.PHONY: install demo test lint protos
+.PHONY: install demo test lint protos bench
 
 install: $(INSTALLED)
 
@@ -31,3 +32,11 @@ lint: install
 
 protos: install
 	$(call protoc,shared)
+
+demo: install
+	rm -rf runs/demo
+	$(BIN)/wayside run --out runs/demo --rounds 8 --port $(PORT)
+	$(BIN)/wayside predict runs/demo/model.safetensors --out runs/demo
+
+bench: install
+	$(BIN)/python benchmarks/secure_aggregation.py

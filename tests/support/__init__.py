@@ -1,0 +1,1 @@
+"""Small fleets for the tests, with a stand-in for training."""
