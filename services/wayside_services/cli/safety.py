@@ -1,6 +1,8 @@
 """`wayside safety`: options in, library calls, results out."""
 
 import json
+import sys
+from contextlib import redirect_stdout
 from dataclasses import replace
 from enum import StrEnum
 from functools import partial
@@ -12,9 +14,10 @@ import typer
 from wayside.errors import InputError
 from wayside.files import write_atomically
 from wayside.safety import text
+from wayside.safety.assess.plan import Plan, Severity
 from wayside.safety.pacbayes.recipe import Prior, Recipe
 from wayside.safety.trees.model import DEFAULT_MAX_NODES
-from wayside_services.cli.output import JsonFlag, print_json, progress_bar
+from wayside_services.cli.output import JsonFlag, print_json, progress_bar, say
 
 if TYPE_CHECKING:
     from wayside.safety.pacbayes.comparison import Comparison
@@ -38,6 +41,11 @@ ErrorsToFail = Annotated[int, typer.Option(min=1, help="Errors in one mission th
 class Preset(StrEnum):
     SMALL = "small"
     PAPER = "paper"
+
+
+class Split(StrEnum):
+    VAL = "val"
+    TRAIN = "train"
 
 
 @app.command(epilog="Example: wayside safety tree examples/safety/brakes.toml --draw brakes.svg")
@@ -81,9 +89,7 @@ def tree(
     _show(document, text.describe_trees(document, listed), as_json)
 
 
-@app.command(
-    epilog="Example: wayside safety certify data/mnist --prior learnt --jitter 0.08 --out runs/mnist"
-)
+@app.command(epilog="Example: wayside safety certify data/mnist --prior learnt --out runs/mnist")
 def certify(
     data: Annotated[Path, typer.Argument(help="A folder of idx files, or of one image folder per class.")],
     model: Annotated[
@@ -139,7 +145,9 @@ def certify(
         if model
         else partial(preset, tuple(images.examples.inputs.shape[1:]), len(images.classes))
     )
-    result = compare_bounds(build, images.examples, images.test, recipe, progress_bar)
+    # The user's model may print, and standard output is for the result alone.
+    with redirect_stdout(sys.stderr):
+        result = compare_bounds(build, images.examples, images.test, recipe, progress_bar)
     result.summary["classes"] = images.classes
     _keep_and_show(result, out, as_json)
 
@@ -196,6 +204,61 @@ def fuse(
         bound, confidence, hardware_rate, fusion.Mission(hours, demands, errors_to_fail), requirement
     )
     _show(result, text.describe_fusion(result), as_json)
+
+
+@app.command(
+    epilog="Example: wayside safety assess models/base.safetensors --data data/bdd100k --out runs/safety"
+)
+def assess(
+    model: Annotated[Path, typer.Argument(help="A Wayside perception checkpoint.")],
+    out: Annotated[Path, typer.Option(help="Folder for report.html and report.json.")],
+    data: Annotated[Path | None, typer.Option(help="Labelled frames. Without it, generated scenes.")] = None,
+    split: Annotated[Split | None, typer.Option(help="By default val, if there is one.")] = None,
+    drive_pattern: Annotated[
+        str | None, typer.Option(metavar="REGEX", help="Finds the drive in a frame's name.")
+    ] = None,
+    scenes: Annotated[int, typer.Option(min=1, max=10**6, help="How many scenes to generate.")] = 300,
+    severity: Annotated[Severity, typer.Option(help="Sets the target per hour.")] = Plan.severity,
+    target: Annotated[float | None, typer.Option(help="A target per trip, instead.")] = None,
+    hours: Annotated[float, typer.Option(help="The length of one trip.")] = Plan.hours,
+    demands: Demands = Plan.demands,
+    errors_to_fail: ErrorsToFail = 1,
+    own_tree: Annotated[list[Path] | None, typer.Option("--tree", help="Your fault tree's files.")] = None,
+    rsus: Annotated[int, typer.Option(min=1, max=100, help="RSUs in the example tree.")] = Plan.rsus,
+    threshold: Annotated[int, typer.Option(help="How many of them a round needs.")] = Plan.threshold,
+    delta: Delta = Plan.delta,
+    monte_carlo_delta: DrawDelta = Plan.monte_carlo_delta,
+    seed: Seed = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Bound a perception model's hazard rates on held-out drives, and judge a vehicle against a target."""
+    from wayside.checkpoint import Checkpoint
+    from wayside.safety.assess import assessment, held_out, report
+
+    plan = Plan(
+        severity=severity,
+        target=target,
+        hours=hours,
+        demands=demands,
+        errors_to_fail=errors_to_fail,
+        tree=tuple(own_tree or ()),
+        rsus=rsus,
+        threshold=threshold,
+        delta=delta,
+        monte_carlo_delta=monte_carlo_delta,
+        seed=seed,
+    )
+    config = Checkpoint.load(model).config
+    frames = (
+        held_out.stored_frames(data, split, drive_pattern, config, progress_bar)
+        if data
+        else held_out.generated_scenes(scenes, seed, config)
+    )
+    _prepare(out)
+    result = assessment.assess(model, frames, plan, progress_bar)
+    report.write_report(result, out)
+    _show(result.document, text.describe_assessment(result.document), as_json)
+    say(f"Wrote {out / 'report.html'}")
 
 
 def _prepare(out: Path | None) -> None:

@@ -22,7 +22,7 @@ from wayside.safety.pacbayes.training import train_posterior, train_prior
 from wayside.safety.progress import Stages, quiet_stages
 
 _TEST_SHARE = 0.2
-# The prior's std over its weights' root mean square: trained weights are worth staying close to.
+# Trained weights are worth staying close to.
 _NOISE = {Prior.DATA_FREE: 1.0, Prior.LEARNT: 0.05, Prior.GIVEN: 0.05}
 _PRIOR_ASSUMPTION = {
     Prior.DATA_FREE: "The prior is random, and the network was chosen without regard to these examples.",
@@ -96,7 +96,7 @@ def compare_bounds(
 def _wrap(model: nn.Module, examples: Examples, recipe: Recipe) -> StochasticNetwork:
     probe, _ = examples.batch(torch.arange(3))
     tune = recipe.prior is Prior.DATA_FREE
-    network = StochasticNetwork(model, probe, _NOISE[recipe.prior], tune_prior_std=tune)
+    network = StochasticNetwork(model, probe, recipe.prior_noise or _NOISE[recipe.prior], tune_prior_std=tune)
     network.prior_choice_nats += math.log(recipe.priors_tried)
     return network
 

@@ -26,11 +26,7 @@ class Examples:
 
     def batch(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         inputs = self.inputs[rows]
-        inputs = inputs / 255 if inputs.dtype == torch.uint8 else inputs
-        if inputs.ndim == 4:
-            # Convolution and pooling are several times faster on the CPU in this layout.
-            inputs = torch.empty_like(inputs, memory_format=torch.channels_last).copy_(inputs)
-        return inputs, self.labels[rows]
+        return inputs / 255 if inputs.dtype == torch.uint8 else inputs, self.labels[rows]
 
     def one_row_each(self) -> Tensor:
         """A random row of every example: its loss is an unbiased draw of the example's."""

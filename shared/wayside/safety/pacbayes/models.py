@@ -4,17 +4,25 @@ import importlib
 import runpy
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from wayside.errors import InputError
 
 Shape = tuple[int, ...]
 
 
+class _ChannelsLast(nn.Module):
+    """Pooling is several times faster in this layout. Users' models do without: it breaks `view`."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        # `contiguous` would leave a one-channel image as it is.
+        return torch.empty_like(images, memory_format=torch.channels_last).copy_(images)
+
+
 def shallow_cnn(shape: Shape, classes: int) -> nn.Module:
     """For a data-free prior, where every weight that has to move costs divergence."""
     layers = [nn.Conv2d(shape[0], 16, 5), *_pool(2), nn.Conv2d(16, 32, 5), *_pool(2), nn.Flatten()]
-    return nn.Sequential(*layers, nn.Linear(_width(layers, shape), classes))
+    return nn.Sequential(_ChannelsLast(), *layers, nn.Linear(_width(layers, shape), classes))
 
 
 def deep_cnn(shape: Shape, classes: int) -> nn.Module:
@@ -26,7 +34,9 @@ def deep_cnn(shape: Shape, classes: int) -> nn.Module:
         nn.Flatten(),
     ]
     hidden = nn.Linear(_width(layers, shape), 128)
-    return nn.Sequential(*layers, hidden, nn.ReLU(), nn.Dropout(0.2), nn.Linear(128, classes))
+    return nn.Sequential(
+        _ChannelsLast(), *layers, hidden, nn.ReLU(), nn.Dropout(0.2), nn.Linear(128, classes)
+    )
 
 
 def paper_cnn(shape: Shape, classes: int) -> nn.Module:
@@ -36,7 +46,9 @@ def paper_cnn(shape: Shape, classes: int) -> nn.Module:
         *(nn.Conv2d(15, 20, 3), nn.ReLU(), nn.Conv2d(20, 30, 2), *_pool(2)),
         nn.Flatten(),
     ]
-    return nn.Sequential(*layers, nn.Linear(_width(layers, shape), 100), nn.ReLU(), nn.Linear(100, classes))
+    return nn.Sequential(
+        _ChannelsLast(), *layers, nn.Linear(_width(layers, shape), 100), nn.ReLU(), nn.Linear(100, classes)
+    )
 
 
 def build_users_model(reference: str) -> nn.Module:

@@ -20,7 +20,7 @@ from wayside.safety.pacbayes.examples import Examples
 MAX_BYTES = 2**31
 MAX_CLASSES = 10_000
 _IDX_IMAGES = re.compile(r"images[-.]idx\d-ubyte(\.gz)?$")
-_TEST_NAME = re.compile(r"(^|[-_])(t10k|test|val)([-_]|$)", re.IGNORECASE)
+_TEST_NAME = re.compile(r"(^|[-_])(t10k|test|testing|val|valid|validation)([-_]|$)", re.IGNORECASE)
 _LITTER = {"thumbs.db", "desktop.ini", "__macosx"}
 
 # Images (count, channels, height, width) in bytes, and the name of each one's class.
@@ -46,7 +46,7 @@ def read_images(folder: Path, size: int) -> ImageSet:
     idx_files = [path for path in _entries(folder) if _IDX_IMAGES.search(path.name)]
     if idx_files:
         parts = [_read_idx_pair(path) for path in _train_then_test(idx_files, folder)]
-    elif sum(path.name.lower() in ("train", "test", "val") for path in _entries(folder)) > 1:
+    elif any(_holds_classes(path) for path in _entries(folder)):
         splits = [path for path in _entries(folder) if path.is_dir()]
         parts = [_read_class_folders(path, size) for path in _train_then_test(splits, folder)]
     else:
@@ -77,6 +77,13 @@ def _examples(part: _Part, classes: list[Any], first_seen: dict[bytes, int]) -> 
 def _entries(folder: Path) -> list[Path]:
     paths = sorted(folder.iterdir())
     return [path for path in paths if not path.name.startswith(".") and path.name.lower() not in _LITTER]
+
+
+def _holds_classes(path: Path) -> bool:
+    """A class may be called "train" too, but then it holds pictures, not folders."""
+    return (
+        path.name.lower() in ("train", "training") and path.is_dir() and any(map(Path.is_dir, _entries(path)))
+    )
 
 
 def _train_then_test(paths: list[Path], folder: Path) -> list[Path]:

@@ -15,7 +15,9 @@ class Recipe:
     prior: Prior = Prior.LEARNT
     prior_share: float = 0.5
     prior_steps: int = 8000
-    jitter: float = 0.0
+    jitter: float = 0.08
+    # The prior's std over its weights' root mean square; None leaves it to the kind of prior.
+    prior_noise: float | None = None
     # How many priors (networks, seeds, prior settings) were compared on the bound's data.
     priors_tried: int = 1
     steps: int = 3000

@@ -31,7 +31,7 @@ def train_prior(model: nn.Module, examples: Examples, steps: int, jitter: float,
     model.train()
     for step, (inputs, labels) in enumerate(islice(examples.shuffled_batches(_PRIOR_BATCH), steps)):
         _set_rate(optimiser, 4e-3 * _schedule(step / steps))
-        scores = model(_jittered(inputs, jitter) if jitter else inputs)
+        scores = model(_jittered(inputs, jitter) if jitter and inputs.ndim == 4 else inputs)
         optimiser.zero_grad()
         torch.autograd.backward(functional.cross_entropy(scores, labels, label_smoothing=0.05))
         optimiser.step()
@@ -82,5 +82,4 @@ def _set_rate(optimiser: torch.optim.Optimizer, rate: float) -> None:
 def _jittered(images: Tensor, amount: float) -> Tensor:
     transforms = torch.eye(2, 3) + 2 * amount * (2 * torch.rand(len(images), 2, 3) - 1)
     grid = functional.affine_grid(transforms, list(images.shape), align_corners=False)
-    moved = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
-    return torch.empty_like(images).copy_(moved)
+    return functional.grid_sample(images, grid, padding_mode="border", align_corners=False)

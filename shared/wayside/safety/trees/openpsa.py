@@ -168,7 +168,7 @@ class _Reader:
             return self._parameters[self._resolve(element, scope)]
         if tag == "system-mission-time":
             _check_leaf(element, "unit")
-            self._assumptions.add(f"The mission lasts {self._mission_hours:g} hours.")
+            self._assumptions.add(f"The mission lasts {self._mission_hours:g} h.")
             return self._mission_hours
         function = FUNCTIONS.get((tag, len(element))) or FUNCTIONS.get((tag, None))
         if function is None:

@@ -34,9 +34,7 @@ def read_short_form(paths: Sequence[Path], mission_hours: float | None) -> Fault
         houses={name: state for name, state in states.items() if isinstance(state, bool)},
         labels=labels,
         tops=[str(settings["top"])] if "top" in settings else [],
-        assumptions=[]
-        if hours is None
-        else [f"The mission lasts {_number('mission_hours', hours):g} hours."],
+        assumptions=[] if hours is None else [f"The mission lasts {_number('mission_hours', hours):g} h."],
     )
 
 

@@ -1,0 +1,1 @@
+"""The safety case of a perception model: hazard rates on held-out drives, carried to a top event."""
