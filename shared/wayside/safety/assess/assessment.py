@@ -86,7 +86,7 @@ def assess(model_file: Path, held_out: HeldOut, plan: Plan, stages: Stages = qui
         CLASSIFIER_ERRS: classifier.certificate.bound
     }
     tree = replace(system.tree, probabilities=system.tree.probabilities | per_trip(limits))
-    verdict = {
+    verdict: dict[str, Any] = {
         "met": top_bound(limits) <= target,
         "bound": top_bound(limits),
         "target": target,

@@ -25,7 +25,7 @@ class Examples:
         return len(self._sizes)
 
     def batch(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        inputs = self.inputs[rows]
+        inputs = self.inputs[rows].contiguous()
         return inputs / 255 if inputs.dtype == torch.uint8 else inputs, self.labels[rows]
 
     def one_row_each(self) -> Tensor:

@@ -46,7 +46,7 @@ def _merge(path: Path, settings: dict[str, Any], tables: dict[str, dict[str, Any
     except RecursionError as error:
         raise InputError(f"{path} nests too deeply; a gate's inputs are plain names") from error
     if (version := document.pop("format", FORMAT)) != FORMAT:
-        raise InputError(f"{path} has format {version!r}; this release reads format {FORMAT}")
+        raise InputError(f"{path} has format {version!r}; this release reads the number {FORMAT}")
     for key, value in document.items():
         if key in _SETTINGS:
             if settings.setdefault(key, value) != value:
