@@ -37,7 +37,17 @@ def test_predict_goes_on_past_a_broken_image_and_then_fails(command, model_file,
         ("deeper/tall.png", 101),
         ("été 1.JPG", 320),
     ]
-    assert size_of(read_image(tmp_path / "out/deeper/tall.jpg")) == (101, 333)
+    assert size_of(read_image(tmp_path / "out/deeper/tall.overlay.jpg")) == (101, 333)
+
+
+def test_predict_into_the_input_folder_spares_the_images(command, model_file, scenes, tmp_path):
+    folder = shutil.copytree(scenes / "images/val", tmp_path / "val")
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    for _ in range(2):
+        assert (
+            json.loads(command("predict", model_file, folder, "--out", folder, "--json").out)["frames"] == 3
+        )
+    assert before == {path: path.read_bytes() for path in before}
 
 
 def test_predict_writes_a_video_of_the_same_size_and_length(command, model_file, scenes, tmp_path):
@@ -45,7 +55,7 @@ def test_predict_writes_a_video_of_the_same_size_and_length(command, model_file,
         for frame in read_split(scenes, "val"):
             write(frame.load().image)
     assert command("predict", model_file, tmp_path / "in/drive é.mp4", "--out", tmp_path / "out").code == 0
-    video = Video(tmp_path / "out/drive é.mp4")
+    video = Video(tmp_path / "out/drive é.overlay.mp4")
     assert (video.size, video.rate, len(list(video))) == ((320, 180), 10, 3)
 
 
@@ -112,7 +122,6 @@ def test_convert_shrinks_and_makes_a_val_split(command, scenes, tmp_path):
         ("eval {model} --data {tmp}", "no train or val images"),
         ("predict {model} {tmp}/none.jpg --out {tmp}/out", "no image, folder or video"),
         ("predict {model} {tmp}/junk.mp4 --out {tmp}/out", "not a readable video"),
-        ("predict {model} {data} --out {data}", "overwrite"),
         ("export {model} --out {tmp}/a.onnx --int8", "needs --data"),
         ("export {model} --out {model}", "must name a new"),
         ("train --data {data} --out {tmp}/out --classes tram", "no box belongs"),

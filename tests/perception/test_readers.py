@@ -239,6 +239,12 @@ def test_yolo_ids_without_names_are_not_guessed(tmp_path):
         read_split(root, "train", ["vehicle"])
 
 
+def test_a_category_that_might_be_a_vehicle_is_not_dropped_in_silence(tmp_path):
+    labels = frame_list(*({"category": name, "box2d": BOX} for name in ("van", "Lorry", "person")))
+    reading = DataFolder(write(tmp_path, {"a.png": PICTURE, "labels.json": labels})).read("train")
+    assert [note.split(": ")[-1] for note in reading.notes_for(["vehicle"])] == ["lorry"]
+
+
 def with_box(**corners):
     return {"frames": [{"objects": [{"category": "car", "box2d": BOX | corners}]}]}
 
@@ -257,6 +263,12 @@ def with_box(**corners):
         ("yolop", "da_seg_annotations/train/a.png", coded(DRIVABLE, 0, 13), "values up to 13"),
         ("yolop", "ll_seg_annotations/train/a.png", coded(LANES, 90, 0), "coding"),
         ("yolop", "labels/det_train.json", frame_list(CAR), "boxes labels in both"),
+        (
+            "list-2018",
+            "labels/bdd100k_labels_images_train.json",
+            frame_list(CAR | {"category": None}),
+            "not a name",
+        ),
         ("yolo", "labels/train/a.txt", "1 64 32 64 32", "line 1.*not pixels"),
         ("yolo", "labels/train/a.txt", "\n1 0,2 0,2 0,2 0,2", "line 2"),
         ("yolo", "labels/train/a.txt", "9 " + YOLO_BOX, "9 is not the id"),
@@ -308,6 +320,22 @@ def test_frames_of_one_name_in_two_clips_keep_their_own_labels(tmp_path):
         ("a/1", "car"),
         ("b/1", "bus"),
     ]
+
+
+def test_label_files_may_divide_one_folder_of_images(tmp_path):
+    files = {f"{folder}/{stem}.png": PICTURE * 0 for folder in ("images", "lanes") for stem in "abc"}
+    for split, stems in (("train", "ab"), ("val", "c")):
+        files[f"det_{split}.json"] = [{"name": f"{stem}.png", "labels": [CAR]} for stem in stems]
+    root = write(tmp_path, files)
+    assert [[frame.name for frame in read_split(root, split)] for split in ("train", "val")] == [
+        ["a", "b"],
+        ["c"],
+    ]
+
+
+def test_a_frames_own_name_does_not_move_it_to_another_split(tmp_path):
+    root = write(tmp_path, {"test_drive.png": PICTURE, "test_drive.json": PER_IMAGE})
+    assert_labels(root)
 
 
 def test_a_bezier_piece_takes_three_vertices_and_may_end_on_the_first():

@@ -61,7 +61,7 @@ def test_masks_drawn_from_curves_approximate_the_benchmarks(real_data, tmp_path)
         for task in ("drivable", "lanes")
     }
     assert scores["drivable"] > 0.95
-    assert scores["lanes"] > 0.6
+    assert scores["lanes"] > 0.7
 
 
 def test_official_lane_masks_are_everything_but_255(formats):

@@ -74,6 +74,18 @@ def test_frames_with_boxes_alone_leave_the_mask_heads_untouched(scenes):
     assert (set(losses), changed) == ({"boxes"}, {"trunk", "boxes"})
 
 
+def test_loader_threads_feed_the_same_batches_in_order(scenes):
+    def losses(threads):
+        trainer = Trainer(
+            build_model(CONFIG), FrameCache(read_split(scenes, "train"), CONFIG), Rates(0.02, 0.01)
+        )
+        trainer.loader_threads = threads
+        steps = [Step([number, 7], View(CONFIG.image_size), 0.0, [number]) for number in range(5)]
+        return [each["boxes"].item() for each in trainer.run(steps)]
+
+    assert losses(2) == pytest.approx(losses(0))
+
+
 def test_in_a_mixed_batch_each_picture_teaches_only_its_own_tasks(scenes):
     first, second, *_ = read_split(scenes, "train")
     cache = FrameCache([replace(first, drivable=None, lanes=None), replace(second, boxes=None)], CONFIG)

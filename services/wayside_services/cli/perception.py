@@ -15,7 +15,6 @@ app.add_typer(perception_train.app)
 app.add_typer(perception_data.app, name="data")
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A .safetensors or .onnx model file.")]
-_GENERATED_SCENES = 60
 
 
 @app.command("eval", epilog="Example: wayside eval models/base.safetensors --data bdd100k --json")
@@ -34,7 +33,7 @@ def evaluate(
 ) -> None:
     """Score a model's boxes, drivable area and lane lines, in percent."""
     from wayside.perception.predictor import Predictor
-    from wayside.perception.scenes import generated_frames
+    from wayside.perception.scenes import VAL_SCENES, generated_frames
     from wayside.perception.scoring.evaluate import judge_frames, report
 
     predictor = Predictor.load(model)
@@ -42,7 +41,7 @@ def evaluate(
     frames = (
         read_frames(open_data(data, drivable_coding, yolo_names), subset, classes)
         if data
-        else generated_frames(subset, _GENERATED_SCENES)
+        else generated_frames(subset, VAL_SCENES)
     )
     with progress_bar("Scoring") as progress:
         document = report(judge_frames(predictor, frames, progress, coco), classes, per_batch)

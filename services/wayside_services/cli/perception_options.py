@@ -34,8 +34,6 @@ def read_frames(folder: "DataFolder", split: str, classes: tuple[str, ...] = ())
     with progress_bar(f"Reading {split} labels") as progress:
         reading = folder.read(split, progress)
     frames = reading.require_sound(classes)
-    for note in reading.notes:
+    for note in reading.notes_for(classes):
         say(f"Note: {note}.")
-    if classes and (left_out := reading.left_out(classes)):
-        say(f"Note: {split} boxes of these kinds are not among the model's classes: {', '.join(left_out)}.")
     return frames

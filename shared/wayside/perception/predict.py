@@ -20,6 +20,8 @@ from wayside.perception.video import VIDEO_SUFFIXES, Video, video_writer
 PREDICTIONS_FILE, SCENES_FILE = "predictions.json", "predictions.png"
 _FORMAT = 1
 _SCENES_SHOWN = 6
+_MARK = ".overlay"
+"""In the name of every overlay, so that one never replaces an input or is taken for one."""
 
 Annotate = Callable[[str | int, Pixels], Pixels]
 """Records the prediction for a named picture, and returns its overlay."""
@@ -35,8 +37,6 @@ def predict_to_folder(
     """Returns a summary. An unreadable image in a folder is listed there under `faults`; the rest go on."""
     if source is not None and not source.exists():
         raise InputError(f"there is no image, folder or video at {source}")
-    if source is not None and out.resolve() == (source if source.is_dir() else source.parent).resolve():
-        raise InputError(f"the overlays could overwrite the input in {out}; choose another --out")
     summary: dict[str, Any] = {"frames": 0, "boxes": 0, "network_seconds": 0.0, "faults": []}
     started = time.perf_counter()
     with _recording(predictor, thresholds, out / PREDICTIONS_FILE, summary) as annotate:
@@ -79,7 +79,7 @@ def _scenes(annotate: Annotate, out: Path) -> Path:
 
 
 def _video(annotate: Annotate, source: Path, out: Path, progress: Progress, faults: list[str]) -> Path:
-    video, target, done = Video(source), out / f"{source.stem}.mp4", 0
+    video, target, done = Video(source), out / f"{source.stem}{_MARK}.mp4", 0
     with video_writer(target, video.size, video.rate) as write:
         for done, image in enumerate(video, 1):
             write(annotate(done - 1, image))
@@ -91,11 +91,11 @@ def _video(annotate: Annotate, source: Path, out: Path, progress: Progress, faul
 
 
 def _images(annotate: Annotate, source: Path, out: Path, progress: Progress, faults: list[str]) -> Path:
-    root, paths = (source, _images_under(source, out)) if source.is_dir() else (source.parent, [source])
+    root, paths = (source, _images_under(source)) if source.is_dir() else (source.parent, [source])
     stems = Counter(path.with_suffix("") for path in paths)
     for done, path in enumerate(paths, 1):
         name = path.relative_to(root)
-        target = out / f"{name if stems[path.with_suffix('')] > 1 else name.with_suffix('')}.jpg"
+        target = out / f"{name if stems[path.with_suffix('')] > 1 else name.with_suffix('')}{_MARK}.jpg"
         try:
             image = read_image(path)
         except InputError as error:
@@ -108,14 +108,13 @@ def _images(annotate: Annotate, source: Path, out: Path, progress: Progress, fau
     return out if source.is_dir() else target
 
 
-def _images_under(folder: Path, out: Path) -> list[Path]:
-    earlier_overlays = out.resolve() if out.resolve().is_relative_to(folder.resolve()) else None
+def _images_under(folder: Path) -> list[Path]:
     paths = [
         path
         for path in sorted(folder.rglob("*"))
         if path.suffix.lower() in IMAGE_SUFFIXES
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and earlier_overlays not in path.resolve().parents
+        and not path.stem.endswith(_MARK)
     ]
     if not paths:
         raise InputError(f"{folder} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))})")

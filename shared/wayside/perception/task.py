@@ -1,5 +1,6 @@
 """The perception model as a fleet's task."""
 
+import logging
 import math
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -17,7 +18,7 @@ from wayside.perception.data.layout import SPLITS
 from wayside.perception.data.shares import divide
 from wayside.perception.model.network import PerceptionModel, build_model
 from wayside.perception.predictor import Predictor
-from wayside.perception.scenes import CONDITIONS, generated_frames
+from wayside.perception.scenes import CONDITIONS, VAL_SCENES, generated_frames
 from wayside.perception.scoring.evaluate import evaluate
 from wayside.perception.training.augment import View
 from wayside.perception.training.cache import FrameCache
@@ -25,7 +26,7 @@ from wayside.perception.training.schedule import rate_at, road_window
 from wayside.perception.training.trainer import Rates, Step, Trainer, shuffled_batches
 from wayside.task import Task, TaskSetup, Turn
 
-GENERATED_TRAIN_SCENES, GENERATED_VAL_SCENES = 96, 24
+GENERATED_TRAIN_SCENES = 96
 _OPTIONS = ("model", "image_size", "classes")
 _BATCH_SIZE = 4
 _RATES = Rates(filters=0.04, others=0.015)
@@ -72,7 +73,7 @@ class PerceptionTask(Task):
     @cached_property
     def val_frames(self) -> Sequence[Frame]:
         if self.setup.data is None:
-            return generated_frames("val", GENERATED_VAL_SCENES)
+            return generated_frames("val", VAL_SCENES)
         return read_split(self.setup.data, "val", self.model_config.classes)
 
     def check_data(self) -> None:
@@ -83,6 +84,8 @@ class PerceptionTask(Task):
                 reading.require_sound(self.model_config.classes)
                 check_split(reading)
                 reading.require_sound()
+                for note in reading.notes_for(self.model_config.classes):
+                    logging.getLogger(__name__).warning("Note: %s.", note)
             _ = self.train_frames
 
     def train(self, model: nn.Module, turn: Turn) -> None:

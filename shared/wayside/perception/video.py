@@ -20,6 +20,7 @@ class Video:
 
     def __init__(self, path: Path) -> None:
         self._capture = cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG)
+        self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         readable, self._first = self._capture.read()
         if not readable:
             raise InputError(f"{path} is not a readable video")

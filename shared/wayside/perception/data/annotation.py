@@ -45,7 +45,11 @@ def task_of(category: str) -> str | None:
 
 
 def category_name(text: object) -> str:
-    return sys.intern(str(text).strip().lower())
+    """As names are compared: without case or surrounding space."""
+    name = "" if text is None else str(text).strip().lower()
+    if not name or not name.isprintable():
+        raise ValueError(f"{text!r} is not a name")
+    return sys.intern(name)
 
 
 @contextmanager

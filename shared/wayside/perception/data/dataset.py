@@ -11,13 +11,14 @@ from wayside.errors import InputError
 from wayside.perception.config import HEADS
 from wayside.perception.data.annotation import Annotation
 from wayside.perception.data.frame import Progress, StoredFrame, class_index, no_progress
-from wayside.perception.data.json_labels import PER_IMAGE, read_json_labels
+from wayside.perception.data.json_labels import FRAME_LIST, PER_IMAGE, read_json_labels
 from wayside.perception.data.layout import BOX_FOLDER, SPLITS, FrameName, list_files
 from wayside.perception.data.masks import DrivableFile, LaneFile, drivable_coding
 from wayside.perception.data.settings import SETTINGS_FILE, DataSettings, read_settings
 from wayside.perception.data.yolo_labels import TASK_FOLDERS, YOLO, class_names, read_yolo_labels
 
 MASK_FILES = "mask files"
+_NOT_VEHICLES = ("pedestrian", "rider", "bicycle", "motorcycle", "traffic light", "traffic sign")
 
 
 @dataclass
@@ -55,12 +56,20 @@ class Reading:
             )
         return self.frames
 
+    def notes_for(self, classes: Sequence[str]) -> list[str]:
+        """The notes, and one for categories that go unlearnt and that might be vehicles by another name."""
+        doubtful = [each for each in self.left_out(classes) if class_index(each, _NOT_VEHICLES) is None]
+        ignored = (
+            f"boxes of these kinds are not among the model's classes and are ignored: {', '.join(doubtful)}"
+        )
+        return self.notes + ([ignored] if classes and doubtful else [])
+
     def left_out(self, classes: Sequence[str]) -> list[str]:
         return [category for category in sorted(self.categories) if class_index(category, classes) is None]
 
 
 class DataFolder:
-    """Images that lie in no train or val folder are the train split."""
+    """Images in no train or val folder are the train split, unless their label files divide them."""
 
     def __init__(self, root: Path, settings: DataSettings | None = None) -> None:
         self.root, self.settings = root, settings or read_settings(root)
@@ -70,6 +79,13 @@ class DataFolder:
         self.images = {
             split: [file for file in images if (file.split or unsplit) == split] for split in SPLITS
         }
+        self.split_by_labels = all(file.split is None for file in images) and any(
+            file.split == "val" for file in self.files
+        )
+        if self.split_by_labels:
+            self.images = {
+                split: images if any(file.split == split for file in self.files) else [] for split in SPLITS
+            }
         self.stems = {file.name.stem for file in images}
         self.splits = [split for split in SPLITS if self.images[split]]
         if not self.splits:
@@ -119,7 +135,15 @@ class _Joiner:
         with self.reading.noting_faults():
             for source in self._read_sources(progress):
                 self._attach_source(source)
+        if self.folder.split_by_labels:
+            own = {file.path for file in self.files if file.split == self.split}
+            members = {image for (image, _), origin in self.origins.items() if origin in own}
+            self.frames = [frame for frame in self.frames if frame.path in members]
         self._account_for_gaps()
+        if self.reading.formats.get("lanes") in (PER_IMAGE, FRAME_LIST):
+            self.reading.notes.append(
+                f"{self.split} lanes are drawn from curves, so only approximate the benchmark's"
+            )
         return self.reading
 
     def _attach_masks(self) -> None:
@@ -152,7 +176,7 @@ class _Joiner:
             with self.reading.noting_faults():
                 if file.role == "text":
                     kind, annotations = YOLO, [read_yolo_labels(file, names)]
-                elif found := read_json_labels(file.path, file.name):
+                elif found := read_json_labels(file.path, file.name, file.name.stem in self.folder.stems):
                     kind, annotations = found
                 elif file.among_labels or file.name.stem in self.by_stem:
                     raise InputError(f"{file.path} is not BDD100K, Scalabel or COCO JSON")

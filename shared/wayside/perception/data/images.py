@@ -60,7 +60,8 @@ def write_image(path: Path, pixels: Pixels | Mask) -> None:
 def resize(pixels: Pixels, size: Size) -> Pixels:
     if size_of(pixels) == size:
         return pixels
-    method = cv2.INTER_AREA if size.width < pixels.shape[1] else cv2.INTER_LINEAR
+    # Up to a ratio of 1.5, bilinear weights reach every source pixel too, at a tenth of the cost.
+    method = cv2.INTER_AREA if 1.5 * size.width < pixels.shape[1] else cv2.INTER_LINEAR
     return np.asarray(cv2.resize(pixels, size, interpolation=method))
 
 

@@ -1,7 +1,6 @@
 """JSON label files: BDD100K's per-image and list files, Scalabel's, and COCO's."""
 
 import json
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
@@ -59,15 +58,20 @@ class JsonFile:
             raise InputError(f"{self.path} is not valid JSON: {str(error).splitlines()[0]}") from error
 
 
-def read_json_labels(path: Path, name: FrameName) -> tuple[str, list[Annotation]] | None:
-    """The format and the annotations, or None for JSON of another kind. `name` is the file's own."""
+def read_json_labels(
+    path: Path, name: FrameName, has_image: bool = True
+) -> tuple[str, list[Annotation]] | None:
+    """The format and the annotations, or None for JSON of another kind.
+
+    `name` is the file's own. An empty file is a frame without objects only if an image has that name.
+    """
     file = JsonFile(path)
     key = file.main_key()
     with blame(path):
         if key in ("images", "annotations"):
             return COCO, _coco(file)
         if file.document in ({}, []):
-            return PER_IMAGE, [Annotation(path, name)]
+            return (PER_IMAGE, [Annotation(path, name)]) if has_image else None
         if key is None:
             return None
         if key == "labels":
@@ -85,7 +89,7 @@ def read_json_labels(path: Path, name: FrameName) -> tuple[str, list[Annotation]
 
 def _bdd_frame(path: Path, name: FrameName, frame: dict[str, Any], labels: list[Any] | None) -> Annotation:
     given = frame.get("attributes") or {}
-    attributes = {key: sys.intern(str(given[key])) for key in _ATTRIBUTES if given.get(key)}
+    attributes = {key: category_name(given[key]) for key in _ATTRIBUTES if given.get(key)}
     annotation = Annotation(path, name, attributes, _stated_size(frame.get("size") or {}))
     with blame(f"{path}, frame {name}"):
         for label in labels or []:

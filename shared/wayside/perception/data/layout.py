@@ -49,7 +49,7 @@ class FrameName:
         return "/".join([*self.folders, self.stem])
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class DataFile:
     path: Path
     folders: tuple[str, ...]
@@ -57,6 +57,7 @@ class DataFile:
     role: str
     """image, drivable, lanes, json, text or names."""
     split: str | None
+    """From a folder's name, or from a list file's own, such as det_val.json."""
     name: FrameName
 
     @property
@@ -73,12 +74,13 @@ def list_files(root: Path, ignore: Sequence[str] = ()) -> list[DataFile]:
             raise InputError(f"{root} holds more than the {MAX_FILES:,} files that a data folder may have")
         path, folders = folder / name, tuple(part.lower() for part in parts)
         if role := _role(path, folders):
-            split = _split_in(folders)
-            if split is None and role == "json":
-                split = _split_in(re.split(r"[\W_]", path.stem.lower()))
             # A picture keeps its suffix here, so that only one suffix is ever taken off.
             text = "/".join([*parts, path.stem if role in ("json", "text") else name])
-            files.append(DataFile(path, folders, role, split, FrameName.parse(text)))
+            files.append(DataFile(path, folders, role, _split_in(folders), FrameName.parse(text)))
+    stems = {file.name.stem for file in files if file.role == "image"}
+    for file in files:
+        if file.role == "json" and file.split is None and file.name.stem not in stems:
+            file.split = _split_in(re.split(r"[\W_]", file.name.stem.lower()))
     if any(file.role == "image" and "images" in file.folders for file in files):
         return [file for file in files if file.role != "image" or "images" in file.folders]
     return files

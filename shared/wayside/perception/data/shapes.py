@@ -21,6 +21,7 @@ _BEZIER_WEIGHTS = np.array([1, 3, 3, 1]) * _STEPS ** np.arange(4) * (1 - _STEPS)
 # Shares of the picture's width. The benchmark's strokes are 8 pixels of 1280.
 _LANE_WIDTH = 8 / 1280
 _WIDEST_MARKING = 0.05
+_TRACED_ONCE = ("road curb", "crosswalk")
 
 
 def _fixed_point(points: ArrayLike) -> list[NDArray[np.int32]]:
@@ -122,7 +123,7 @@ def centre_lines(edges: Sequence[tuple[str, Points]], width: int) -> list[tuple[
     even = [_evenly_spaced(points) for _, points in edges]
     pairs = []
     for first, second in combinations(range(len(edges)), 2):
-        if edges[first][0] == edges[second][0] != "road curb":
+        if edges[first][0] == edges[second][0] and edges[first][0] not in _TRACED_ONCE:
             for other in (even[second], even[second][::-1]):
                 gap = np.linalg.norm(even[first] - other, axis=1).mean()
                 if gap < _WIDEST_MARKING * width:

@@ -20,7 +20,8 @@ _LEEWAY = 0.1
 def class_names(files: Sequence[DataFile], given: Sequence[str] | None) -> dict[int, str]:
     """From the settings, else from the folder's own list, else by A-YOLOM's folders."""
     if given:
-        return _numbered(given)
+        with blame("the YOLO names"):
+            return _numbered(given)
     lists = {file.path: _read_names(file.path) for file in files if file.role == "names"}
     if lists:
         (first, names), *others = lists.items()
@@ -36,12 +37,13 @@ def class_names(files: Sequence[DataFile], given: Sequence[str] | None) -> dict[
 
 
 def _numbered(names: Sequence[object]) -> dict[int, str]:
-    return {index: category_name(name) or str(index) for index, name in enumerate(names)}
+    return {index: category_name(name if str(name).strip() else index) for index, name in enumerate(names)}
 
 
 def _read_names(path: Path) -> dict[int, str]:
     if path.suffix.lower() not in (".yaml", ".yml"):
-        return _numbered(read_text(path).strip().splitlines())
+        with blame(path):
+            return _numbered(read_text(path).rstrip().splitlines())
     try:
         document = yaml.safe_load(read_text(path))
     except yaml.YAMLError as error:

@@ -69,7 +69,7 @@ class DeployedModel(nn.Module):
 
 
 class TorchNetwork:
-    """A `Network` for the predictor: float32 on a CPU, and on a GPU."""
+    """A `Network` for the predictor, in float32, on a GPU where there is one."""
 
     def __init__(self, model: PerceptionModel) -> None:
         self.device = best_device()

@@ -16,6 +16,8 @@ from wayside.perception.scenes.road import NEAREST, SIZE, Road
 from wayside.perception.scenes.traffic import Vehicle, place_vehicles
 
 CONDITIONS = ("day", "night", "rain")
+VAL_SCENES = 24
+"""How many a fleet and `wayside eval` both score when they have no data."""
 _LABELLED_UP_TO_METRES = 45.0
 _LANE_THICKNESS = 4
 _GRAIN = np.random.default_rng(0).integers(0, 9, (2 * SIZE.height, SIZE.width, 1), np.uint8).repeat(3, axis=2)

@@ -57,6 +57,8 @@ class Trainer:
         self.cache = cache
         self.optimisers = _optimisers(model, rates, self.precision)
         self.losses = Losses()
+        # Only a GPU waits for pictures. Threads suffice, since OpenCV releases the interpreter's lock.
+        self.loader_threads = 0 if self.device.type == "cpu" else min(8, max(3, torch.get_num_threads()))
 
     def compile(self) -> None:
         """Fuse the element-wise work. Part by part, so that skipping a head compiles nothing new."""
@@ -72,16 +74,14 @@ class Trainer:
         def make(step: Step) -> tuple[Step, Batch]:
             return step, make_batch(self.cache, step.frames, step.view, np.random.default_rng(step.seed))
 
-        if self.device.type == "cpu":
+        if not self.loader_threads:
             yield from map(make, steps)
             return
-        # A GPU waits for pictures. Threads suffice, since OpenCV releases the interpreter's lock.
-        workers = min(8, torch.get_num_threads())
-        with ThreadPoolExecutor(workers) as pool:
+        with ThreadPoolExecutor(self.loader_threads) as pool:
             ahead: deque[Future[tuple[Step, Batch]]] = deque()
             for step in steps:
                 ahead.append(pool.submit(make, step))
-                if len(ahead) > workers:
+                if len(ahead) > self.loader_threads:
                     yield ahead.popleft().result()
             yield from (future.result() for future in ahead)
 
