@@ -8,6 +8,7 @@ import numpy as np
 
 from tests.support.model import SIZE, expected_weights, first_model
 from wayside.checkpoint import Checkpoint
+from wayside.files import write_atomically
 from wayside.protocol.fleet import Policy
 from wayside_services import provisioning
 from wayside_services.addresses import free_ports
@@ -80,12 +81,25 @@ class ProcessFleet:
         arguments = ["-m", "tests.support.vehicle", self.folder / name, self.train_s, factor, source]
         self.launches[name] = Launch(list(map(str, arguments)), environment=IMPORT_TESTS)
 
-    def wrap(self, name, module, *arguments):
-        """Run a service through a test module that changes it first."""
-        command = self.launches[name].arguments[2:]
-        self.launches[name] = Launch(
-            ["-m", module, *map(str, arguments), "--", *command], environment=IMPORT_TESTS
-        )
+    def make_faulty(self, *names):
+        """These services then follow `order`."""
+        for name in names:
+            arguments = [
+                "-m",
+                "tests.support.faulty",
+                str(self.out),
+                name,
+                "--",
+                *self.launches[name].arguments[2:],
+            ]
+            self.launches[name] = Launch(arguments, environment=IMPORT_TESTS)
+
+    def order(self, name, text):
+        write_atomically(self.out / f"{name}.order", text.encode())
+
+    def await_death(self, name):
+        self.processes.running[name].wait(timeout=90)
+        assert self.processes.killed() == [name]
 
     def kill(self, *names):
         for name in names:
