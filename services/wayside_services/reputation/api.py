@@ -1,7 +1,9 @@
 """The REST API."""
 
+import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,7 +11,9 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.types import Scope
 
 from wayside.proto.v1.round_pb2 import Signed
 from wayside.protocol.coordinator import Entry
@@ -27,29 +31,49 @@ MAX_DENY_LIST_BYTES = 256 * 1024
 
 _DASHBOARD = Path(__file__).with_name("dashboard")
 _BINARY: dict[str, Any] = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
-_OWN_ASSETS_ONLY = {"Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'"}
+_DASHBOARD_HEADERS = {
+    # With trusted types required, the browser itself refuses to parse any string as markup.
+    "Content-Security-Policy": (
+        "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",  # Else an upgraded service meets the last release's scripts.
+}
 _NO_SCRIPTS = {
-    "Content-Security-Policy": "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+    "Content-Security-Policy": "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:",
+    "Cache-Control": "no-cache",
 }
 
+Offset = Annotated[int, Query(ge=0)]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 
 
+class _Dashboard(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers.update(_DASHBOARD_HEADERS)
+        return response
+
+
 def create_app(leader: Leader, access: Access, safety_reports: Path) -> FastAPI:
-    app = FastAPI(title="Wayside", version=version("wayside"), redoc_url=None)
+    app = FastAPIOffline(title="Wayside", version=version("wayside"), redoc_url=None)
     shared: dict[int | str, dict[str, Any]] = {
         401: {"description": "The token is needed"},
         503: {"description": "The store is out of reach"},
     }
-    reads, controls = _reads(leader, safety_reports), _controls(leader)
-    app.include_router(reads, prefix="/v1", dependencies=[Depends(access.read)], responses=shared)
-    app.include_router(controls, prefix="/v1", dependencies=[Depends(access.control)], responses=shared)
+    for router, guard in (
+        (_reads(leader, safety_reports), access.read),
+        (_digests(leader, safety_reports), access.read),
+        (_controls(leader), access.control),
+    ):
+        app.include_router(router, prefix="/v1", dependencies=[Depends(guard)], responses=shared)
     app.include_router(_probes(leader))
-    app.mount("/dashboard", StaticFiles(directory=_DASHBOARD))
+    app.mount("/dashboard", _Dashboard(directory=_DASHBOARD))
 
     @app.get("/", response_class=HTMLResponse, summary="The dashboard")
     async def dashboard() -> FileResponse:
-        return FileResponse(_DASHBOARD / "index.html", headers=_OWN_ASSETS_ONLY)
+        return FileResponse(_DASHBOARD / "index.html", headers=_DASHBOARD_HEADERS)
 
     @app.exception_handler(StoreDown)
     async def store_down(request: Request, error: StoreDown) -> JSONResponse:
@@ -68,14 +92,14 @@ def _reads(leader: Leader, safety_reports: Path) -> APIRouter:
 
     @router.get("/rounds")
     async def rounds(
-        offset: Annotated[int, Query(ge=0)] = 0,
+        offset: Offset = 0,
         limit: Limit = 100,
         order: Literal["oldest", "newest"] = "oldest",
     ) -> views.RoundPage:
         """The rounds that have ended, published or aborted."""
         numbers = views.ended_rounds(leader)[:: 1 if order == "oldest" else -1]
         return views.RoundPage(
-            rounds=await leader.archive.rounds(numbers[offset : offset + limit]),
+            rounds=[record async for record in views.records(leader, numbers[offset : offset + limit])],
             total=len(numbers),
             next_offset=offset + limit if offset + limit < len(numbers) else None,
         )
@@ -97,9 +121,7 @@ def _reads(leader: Leader, safety_reports: Path) -> APIRouter:
         """With its history over the last `limit` rounds."""
         for vehicle in views.vehicles(leader):
             if vehicle.name == name:
-                return views.with_history(
-                    vehicle, await leader.archive.rounds(views.ended_rounds(leader)[-limit:])
-                )
+                return await views.with_history(leader, vehicle, limit)
         raise HTTPException(404, "no vehicle of that name has been heard")
 
     @router.get("/rsus")
@@ -114,11 +136,39 @@ def _reads(leader: Leader, safety_reports: Path) -> APIRouter:
     @router.get("/safety", response_class=HTMLResponse, responses=unknown)
     def safety() -> FileResponse:
         """The newest report of `wayside safety assess` in the service's safety folder."""
-        if reports := list(safety_reports.rglob("report.html")):
-            return FileResponse(max(reports, key=lambda path: path.stat().st_mtime), headers=_NO_SCRIPTS)
+        if reports := _reports_by_time(safety_reports):
+            return FileResponse(reports[max(reports)], headers=_NO_SCRIPTS)
         raise HTTPException(404, "no safety report has been made")
 
     return router
+
+
+def _digests(leader: Leader, safety_reports: Path) -> APIRouter:
+    router = APIRouter(tags=["dashboard"])
+
+    @router.get("/overview")
+    async def overview(find: str = "", offset: Offset = 0, limit: Limit = 10) -> views.Overview:
+        """The whole fleet in brief, with a page of the vehicles whose names contain `find`."""
+        reports = await asyncio.to_thread(_reports_by_time, safety_reports)
+        return views.overview(leader, find, slice(offset, offset + limit), max(reports, default=None))
+
+    @router.get("/summaries")
+    async def summaries(
+        numbers: Annotated[list[int], Query(alias="round", max_length=MAX_PAGE)], reputations: bool = False
+    ) -> list[views.RoundSummary]:
+        """Those of the named rounds that have ended, in brief."""
+        records = views.records(leader, numbers)
+        return [views.summary(record, with_reputations=reputations) async for record in records]
+
+    return router
+
+
+def _reports_by_time(folder: Path) -> dict[float, Path]:
+    reports = {}
+    for path in folder.rglob("report.html"):
+        with suppress(OSError):  # It may have been deleted since it was listed.
+            reports[path.stat().st_mtime] = path
+    return reports
 
 
 def _controls(leader: Leader) -> APIRouter:

@@ -23,11 +23,12 @@ def registry_for(leader: Leader) -> CollectorRegistry:
         "wayside_round_seconds", "Time from opening to the end", buckets=_ROUND_BUCKETS, registry=registry
     )
     updates = Counter("wayside_updates", "Updates by what became of them", ["outcome"], registry=registry)
+    selected, rejected = updates.labels("selected"), updates.labels("rejected")
 
     def observe(record: RoundRecord) -> None:
         seconds.observe(record.seconds)
-        updates.labels("selected").inc(len(record.selected))
-        updates.labels("rejected").inc(len(record.rejected))
+        selected.inc(len(record.selected))
+        rejected.inc(len(record.rejected))
 
     leader.on_record.append(observe)
     return registry

@@ -1,6 +1,8 @@
 """What the REST API shows. No view holds a share, a seed or a sketch."""
 
 import time
+from collections.abc import AsyncIterator, Sequence
+from itertools import islice
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -12,6 +14,9 @@ from wayside.protocol.journal import RoundRecord
 from wayside.selection.reputation import Standing
 from wayside_services.reputation.leader import Leader
 from wayside_services.reputation.timeline import Event
+
+_ROUNDS_PER_READ = 8
+_NAMES_SHOWN = 6
 
 
 class Status(BaseModel):
@@ -61,6 +66,46 @@ class Judgement(BaseModel):
 
 class VehicleDetail(Vehicle):
     history: list[Judgement]
+
+
+class RoundSummary(BaseModel):
+    """A round whose size does not grow with the fleet, unless reputations are asked for."""
+
+    number: int
+    state: str
+    reason: str | None = Field(description="Why it was aborted.")
+    selected_count: int
+    rejected_count: int
+    rejected: dict[str, str] = Field(description=f"The first {_NAMES_SHOWN}, with the reasons.")
+    rsus: list[str]
+    wrong_rsus: list[str]
+    verified: bool
+    seconds: float
+    metrics: dict[str, float] | None
+    reputations: dict[str, float] | None
+
+
+class Roadside(Rsu):
+    vehicle_count: int = Field(description="The live vehicles that use it.")
+    vehicles: list[str] = Field(description=f"The first {_NAMES_SHOWN} of them.")
+
+
+class Overview(BaseModel):
+    """What the dashboard polls. It needs no store, and its size does not grow with the fleet or the run."""
+
+    run: str
+    time: float
+    status: Status
+    quorum: int = Field(description="The RSUs that a round needs: t, or t + 1 if each must be verified.")
+    store_trouble: str | None = Field(description="Why the store is out of reach.")
+    rsus: list[Roadside]
+    vehicles: list[Vehicle] = Field(description="One page: the silent first, then by rising reputation.")
+    vehicles_found: int
+    vehicles_known: int = Field(description="Not counting the revoked.")
+    rounds_ended: int
+    rounds_unscored: list[int] = Field(description="Those whose models wait to be evaluated.")
+    last_event_at: float | None
+    safety_report_at: float | None
 
 
 def status(leader: Leader) -> Status:
@@ -129,7 +174,14 @@ def vehicles(leader: Leader) -> list[Vehicle]:
     ]
 
 
-def with_history(vehicle: Vehicle, records: list[RoundRecord]) -> VehicleDetail:
+async def records(leader: Leader, numbers: Sequence[int]) -> AsyncIterator[RoundRecord]:
+    """A few at a time: a large fleet's records take long to parse, and the rounds share this event loop."""
+    for start in range(0, len(numbers), _ROUNDS_PER_READ):
+        for record in await leader.archive.rounds(numbers[start : start + _ROUNDS_PER_READ]):
+            yield record
+
+
+async def with_history(leader: Leader, vehicle: Vehicle, rounds: int) -> VehicleDetail:
     history = [
         Judgement(
             round=record.number,
@@ -137,10 +189,54 @@ def with_history(vehicle: Vehicle, records: list[RoundRecord]) -> VehicleDetail:
             selected=vehicle.name in record.selected,
             reason=record.rejected.get(vehicle.name),
         )
-        for record in records
+        async for record in records(leader, ended_rounds(leader)[-rounds:])
         if vehicle.name in record.scores
     ]
     return VehicleDetail(**dict(vehicle), history=history)
+
+
+def summary(record: RoundRecord, *, with_reputations: bool) -> RoundSummary:
+    reputations = {name: round(score.reputation, 3) for name, score in record.scores.items()}
+    return RoundSummary(
+        number=record.number,
+        state=record.state,
+        reason=record.reason,
+        selected_count=len(record.selected),
+        rejected_count=len(record.rejected),
+        rejected=dict(islice(record.rejected.items(), _NAMES_SHOWN)),
+        rsus=record.rsus,
+        wrong_rsus=record.wrong_rsus,
+        verified=record.verified,
+        seconds=record.seconds,
+        metrics=record.metrics,
+        reputations=reputations if with_reputations else None,
+    )
+
+
+def overview(leader: Leader, find: str, page: slice, safety_report_at: float | None) -> Overview:
+    fleet, everyone, events = leader.coordinator.fleet, vehicles(leader), leader.timeline.events
+    found = [vehicle for vehicle in everyone if find.casefold() in vehicle.name.casefold()]
+    found.sort(key=lambda vehicle: (vehicle.revoked, vehicle.alive, vehicle.reputation))
+    return Overview(
+        run=fleet.run,
+        time=time.time(),
+        status=status(leader),
+        quorum=fleet.policy.quorum,
+        store_trouble=leader.archive.trouble,
+        rsus=[_roadside(rsu, everyone) for rsu in rsus(leader)],
+        vehicles=found[page],
+        vehicles_found=len(found),
+        vehicles_known=sum(not vehicle.revoked for vehicle in everyone),
+        rounds_ended=len(ended_rounds(leader)),
+        rounds_unscored=list(leader.unevaluated),
+        last_event_at=events[-1].time if events else None,
+        safety_report_at=safety_report_at,
+    )
+
+
+def _roadside(rsu: Rsu, everyone: list[Vehicle]) -> Roadside:
+    users = [vehicle.name for vehicle in everyone if vehicle.alive and vehicle.rsu == rsu.name]
+    return Roadside(**dict(rsu), vehicle_count=len(users), vehicles=users[:_NAMES_SHOWN])
 
 
 def _faults(leader: Leader) -> dict[str, list[Event]]:
