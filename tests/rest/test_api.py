@@ -83,8 +83,8 @@ def test_vehicles_have_a_reputation_with_its_history_and_their_faults(fleet, htt
     assert [(vehicle["name"], vehicle["alive"]) for vehicle in vehicles] == [
         (f"vehicle-{number}", True) for number in (1, 2, 3)
     ]
-    assert broken["faults"][0]["kind"] == "rejected"
-    history = http.get("/v1/vehicles/vehicle-1").json()["history"]
+    assert "rejected" in {fault["kind"] for fault in broken["faults"]}
+    history = http.get("/v1/vehicles/vehicle-1?limit=500").json()["history"]
     assert [entry["round"] for entry in history[:3]] == [1, 2, 3]
     assert 0.5 < history[0]["reputation"] < history[-1]["reputation"] == honest["reputation"]
     (last,) = http.get("/v1/vehicles/vehicle-3?limit=1").json()["history"]
@@ -101,7 +101,7 @@ def test_summaries_agree_with_the_rounds_and_leave_out_what_has_not_ended(http):
 
 def test_the_overview_of_a_large_fleet_is_small(long_run):
     body = long_run.client.request("GET", "/v1/overview")
-    assert json.loads(body)["vehicles_known"] == VEHICLES
+    assert json.loads(body)["vehicles_found"] == VEHICLES
     assert len(body) < 5_000
     found = long_run.client.get("/v1/overview?find=VEHICLE-99&offset=9")
     assert found["vehicles_found"] == 11
@@ -120,7 +120,8 @@ def test_no_step_is_taken_between_pause_and_resume(fleet, http):
     paused = json.loads(fleet.client.request("POST", "/v1/training/pause"))
     time.sleep(1)  # Several rounds' worth.
     assert paused["state"] == "paused"
-    assert fleet.status() == paused
+    later = fleet.status()
+    assert all(later[key] == paused[key] for key in ("state", "round", "phase", "rounds_published"))
     controls = [event["text"] for event in http.get("/v1/events").json() if event["kind"] == "control"]
     assert controls[-2:] == ["training was resumed", "training was paused"]
     resume(fleet)

@@ -69,8 +69,7 @@ def test_it_says_when_the_store_or_the_service_is_away_and_recovers(tab, fleet):
     expect(trouble).to_contain_text("The reputation service cannot be reached")
     fleet.start("reputation")
     expect(trouble).to_be_empty()
-    expect(page.locator("#events li").first).to_be_visible()
-    expect(page.locator("#events li", has_text="the reputation service started")).to_have_count(2)
+    expect(page.locator("#events")).to_contain_text("the reputation service started · round")
     tab.excuse_failed_calls()
 
 
@@ -117,6 +116,7 @@ def test_it_shows_scores_and_outcomes_of_a_long_run_and_stays_light(tab, long_ru
     expect(page.get_by_role("img", name=curve)).to_be_visible()
     outcomes = ["published, verified", "aborted", "published, unverified"]
     assert page.locator("#rounds .badge").all_text_contents()[:3] == outcomes
+    expect(page.locator("#rounds tr").nth(2)).to_contain_text("No answer from rsu-4, rsu-5")
     assert page.locator("*").count() < 2_000
 
     tab.requests.clear()

@@ -13,7 +13,8 @@ function build(node, { style = {}, ...attributes }, children) {
   return node;
 }
 
-export const html = (tag, attributes, ...children) => build(document.createElement(tag), attributes, children);
+export const html = (tag, attributes, ...children) =>
+  build(document.createElement(tag), attributes, children);
 
 export const svg = (tag, attributes, ...children) =>
   build(document.createElementNS(SVG, tag), attributes, children);
@@ -39,13 +40,22 @@ const SHAPES = {
 
 /** Each tone has its own shape, so none rests on colour. */
 export const icon = (tone) =>
-  svg("svg", { class: `icon ${tone}`, viewBox: "-3 -3 18 18", "aria-hidden": true }, svg("path", { d: SHAPES[tone] }));
+  svg(
+    "svg",
+    { class: `icon ${tone}`, viewBox: "-3 -3 18 18", "aria-hidden": true },
+    svg("path", { d: SHAPES[tone] }),
+  );
 
 export const badge = (tone, text) => html("span", { class: `badge ${tone}` }, icon(tone), text);
 
 export const muted = (...children) => html("span", { class: "muted" }, children);
 
-export const row = (...cells) => html("tr", {}, cells.map((cell) => html("td", {}, cell)));
+export const row = (...cells) =>
+  html(
+    "tr",
+    {},
+    cells.map((cell) => html("td", {}, cell)),
+  );
 
 export const emptyRow = (columns, text) =>
   html("tr", {}, html("td", { colspan: columns, class: "empty" }, text));

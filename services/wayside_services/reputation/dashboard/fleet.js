@@ -17,7 +17,11 @@ export function showState({ status }) {
   const round = status.phase ? `Round ${count(status.round)}` : "No round is open";
   const current = PHASES.indexOf(status.phase);
   const step = (phase, index) =>
-    html("li", index === current ? { "aria-current": "step" } : { class: index < current ? "done" : "" }, capital(phase));
+    html(
+      "li",
+      index === current ? { "aria-current": "step" } : { class: index < current ? "done" : "" },
+      capital(phase),
+    );
   fill(
     "progress",
     html("p", {}, html("strong", {}, round), muted(`${count(status.rounds_published)}${planned} published`)),
@@ -27,39 +31,88 @@ export function showState({ status }) {
 
 export function showRsus({ rsus, status, quorum }) {
   const spare = status.rsus_alive - quorum;
-  const margin = spare < 0 ? badge("bad", `${-spare} too few`) : spare ? badge("good", `${spare} to spare`) : badge("warn", "none to spare");
+  const margin =
+    spare < 0
+      ? badge("bad", `${-spare} too few`)
+      : spare
+        ? badge("good", `${spare} to spare`)
+        : badge("warn", "none to spare");
   const verifying = quorum > status.threshold ? `, ${quorum} to verify` : "";
-  fill("quorum", `${status.rsus_alive} of ${rsus.length} alive · any ${status.threshold} recover the model${verifying}`, margin);
+  fill(
+    "quorum",
+    `${status.rsus_alive} of ${rsus.length} alive · any ${status.threshold} recover the model${verifying}`,
+    margin,
+  );
   fill("rsus", rsus.map(rsuTile));
 }
 
 function rsuTile(rsu) {
   const more = rsu.vehicle_count - rsu.vehicles.length;
-  const users = [...rsu.vehicles.map((name) => html("span", { class: "chip" }, name)), more > 0 && muted(`+${count(more)} more`)];
-  const silence = [capital(rsu.reason ?? "not heard yet"), rsu.last_seen && `last heard at ${clock(rsu.last_seen)}`];
+  const users = [
+    ...rsu.vehicles.map((name) => html("span", { class: "chip" }, name)),
+    more > 0 && muted(`+${count(more)} more`),
+  ];
+  const silence = [
+    capital(rsu.reason ?? "not heard yet"),
+    rsu.last_seen && `last heard at ${clock(rsu.last_seen)}`,
+  ];
   return html(
     "li",
     { class: rsu.alive ? "" : "down" },
-    html("h3", { title: rsu.address }, html("span", {}, rsu.name), rsu.alive ? badge("good", "alive") : badge("bad", "down")),
-    html("p", {}, rsu.alive ? (rsu.vehicle_count ? users : muted("No vehicles")) : muted(silence.filter(Boolean).join("; "))),
+    html(
+      "h3",
+      { title: rsu.address },
+      html("span", {}, rsu.name),
+      rsu.alive ? badge("good", "alive") : badge("bad", "down"),
+    ),
+    html(
+      "p",
+      {},
+      rsu.alive
+        ? rsu.vehicle_count
+          ? users
+          : muted("No vehicles")
+        : muted(silence.filter(Boolean).join("; ")),
+    ),
   );
 }
 
 export function showVehicles({ vehicles, vehicles_found: found, vehicles_known: known, status }, page, past) {
   fill("vehicles-note", `${count(status.vehicles_alive)} of ${count(known)} alive`);
-  byId("pager").hidden = found <= page.limit && !page.find && !page.offset && document.activeElement !== byId("find");
+  byId("pager").hidden =
+    found <= page.limit && !page.find && !page.offset && document.activeElement !== byId("find");
   byId("previous").disabled = page.offset === 0;
   byId("next").disabled = page.offset + page.limit >= found;
-  fill("shown", vehicles.length > 0 && `${count(page.offset + 1)}–${count(page.offset + vehicles.length)} of ${count(found)}`);
+  fill(
+    "shown",
+    vehicles.length > 0 &&
+      `${count(page.offset + 1)}–${count(page.offset + vehicles.length)} of ${count(found)}`,
+  );
   const { recent } = past;
   const nobody = page.find ? "No vehicle has such a name." : "No vehicle has been heard yet.";
-  fill("vehicles", vehicles.length ? vehicles.map((vehicle) => vehicleRow(vehicle, recent)) : emptyRow(4, nobody));
+  fill(
+    "vehicles",
+    vehicles.length ? vehicles.map((vehicle) => vehicleRow(vehicle, recent)) : emptyRow(4, nobody),
+  );
 }
 
 function vehicleRow({ name, alive, revoked, rsu, reputation }, rounds) {
-  const link = revoked ? badge("bad", "revoked") : alive ? badge("good", `via ${rsu}`) : badge("warn", "silent");
-  const bar = html("span", { class: "bar" }, html("span", { style: { width: `${Math.round(100 * reputation)}%` } }));
-  return row(name, link, html("span", { class: "reputation" }, reputation.toFixed(2), bar), history(name, rounds));
+  const link = revoked
+    ? badge("bad", "revoked")
+    : alive
+      ? badge("good", `via ${rsu}`)
+      : badge("warn", "silent");
+  const bar = html(
+    "span",
+    { class: "bar" },
+    html("span", { style: { width: `${Math.round(100 * reputation)}%` } }),
+  );
+  return row(
+    name,
+    link,
+    html("span", { class: "reputation" }, reputation.toFixed(2), bar),
+    history(name, rounds),
+  );
 }
 
 function history(name, rounds) {

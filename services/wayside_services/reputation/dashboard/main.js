@@ -45,7 +45,11 @@ async function refresh() {
   main.classList.remove("stale");
   document.title = `${capital(overview.status.state)} · Wayside`;
   if (overview.store_trouble === null) fill("trouble");
-  else showTrouble("The store cannot be reached.", "Rounds wait until it is back; their history may be incomplete.");
+  else
+    showTrouble(
+      "The store cannot be reached.",
+      "Rounds wait until it is back; their history may be incomplete.",
+    );
 }
 
 function showTrouble(headline, advice) {
@@ -54,7 +58,9 @@ function showTrouble(headline, advice) {
 
 function showOutage(status) {
   const shown = heardAt === null ? "" : ` Below is how things stood at ${clock(heardAt)}.`;
-  const headline = status ? `The reputation service answers with error ${status}.` : "The reputation service cannot be reached.";
+  const headline = status
+    ? `The reputation service answers with error ${status}.`
+    : "The reputation service cannot be reached.";
   showTrouble(headline, `This page keeps trying.${shown}`);
   main.classList.add("stale");
   document.title = "Unreachable · Wayside";

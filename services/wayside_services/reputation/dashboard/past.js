@@ -44,9 +44,13 @@ export class Past {
 
     // Scores come after their round. Once any model has left the queue, the unscored are asked for again.
     const queueMoved = [...this.#unscored].some((number) => !unscored.includes(number));
-    const isStale = (number) => !this.#rounds.has(number) || (queueMoved && this.#rounds.get(number).metrics === null);
+    const isStale = (number) =>
+      !this.#rounds.has(number) || (queueMoved && this.#rounds.get(number).metrics === null);
     await this.#fetch(recent.filter(isStale), true);
-    await this.#fetch(samples.filter((number) => !this.#rounds.has(number)), false);
+    await this.#fetch(
+      samples.filter((number) => !this.#rounds.has(number)),
+      false,
+    );
     this.#unscored = new Set(unscored);
 
     const wanted = new Set([...samples, ...recent]);
@@ -58,7 +62,10 @@ export class Past {
     const query = [...numbers.map((number) => ["round", number]), ["reputations", reputations]];
     for (const round of await get("summaries", query)) {
       // A Map, because a vehicle may be called "constructor".
-      this.#rounds.set(round.number, { ...round, reputations: new Map(Object.entries(round.reputations ?? {})) });
+      this.#rounds.set(round.number, {
+        ...round,
+        reputations: new Map(Object.entries(round.reputations ?? {})),
+      });
     }
   }
 }

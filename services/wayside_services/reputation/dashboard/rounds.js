@@ -28,7 +28,11 @@ function chart(name, points) {
   const values = points.map(([, value]) => value);
   const [low, high] = [Math.min(...values), Math.max(...values)];
   const ends = (kind, start, end) =>
-    html("div", { class: kind, "aria-hidden": true }, [...new Set([start, end])].map((text) => html("span", {}, text)));
+    html(
+      "div",
+      { class: kind, "aria-hidden": true },
+      [...new Set([start, end])].map((text) => html("span", {}, text)),
+    );
   return html(
     "figure",
     {},
@@ -40,19 +44,30 @@ function chart(name, points) {
       label: `${name} went from ${score(first)} in round ${firstRound} to ${score(last)} in round ${lastRound}`,
       describe: ([round, value]) => `Round ${round}: ${score(value)}`,
     }),
-    ends("axis", ...[firstRound, lastRound].map((round) => `${round === firstRound ? "round " : ""}${count(round)}`)),
+    ends(
+      "axis",
+      ...[firstRound, lastRound].map((round) => `${round === firstRound ? "round " : ""}${count(round)}`),
+    ),
   );
 }
 
 export function showRounds({ rounds_ended: ended, status, rsus }, past) {
   const aborted = ended - status.rounds_published;
   fill("rounds-note", `${count(status.rounds_published)} published · ${count(aborted)} aborted`);
-  const rows = past.recent.slice(-ROUNDS_LISTED).reverse().map((round) => roundRow(round, rsus.length));
+  const rows = past.recent
+    .slice(-ROUNDS_LISTED)
+    .reverse()
+    .map((round) => roundRow(round, rsus));
   fill("rounds", ended ? rows : emptyRow(6, "No round has ended yet."));
 }
 
 function roundRow(round, rsus) {
-  const published = round.verified ? badge("good", "published, verified") : badge("warn", "published, unverified");
+  const isPublished = round.state === "published";
+  const answered = [...round.rsus, ...round.wrong_rsus];
+  const silent = rsus.map((rsu) => rsu.name).filter((name) => !answered.includes(name));
+  const published = round.verified
+    ? badge("good", "published, verified")
+    : badge("warn", "published, unverified");
   const unlisted = round.rejected_count - Object.keys(round.rejected).length;
   const blame = (name, text) => [html("strong", {}, name), ` ${text}`];
   const notes = [
@@ -60,13 +75,13 @@ function roundRow(round, rsus) {
     ...round.wrong_rsus.map((rsu) => blame(rsu, "gave a wrong share and was left out")),
     ...Object.entries(round.rejected).map(([vehicle, why]) => blame(vehicle, `was rejected: ${why}`)),
     unlisted > 0 && `and ${count(unlisted)} more`,
+    isPublished && silent.length > 0 && muted(`No answer from ${silent.join(", ")}`),
   ];
-  const isPublished = round.state === "published";
   return row(
     html("strong", {}, count(round.number)),
     isPublished ? published : badge("bad", round.state),
     isPublished && `${count(round.selected_count)} selected`,
-    isPublished && `${round.rsus.length} of ${rsus} answered`,
+    isPublished && `${answered.length} of ${rsus.length} answered`,
     duration(round.seconds),
     notes.filter(Boolean).map((note) => html("p", {}, note)),
   );
