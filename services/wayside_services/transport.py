@@ -1,8 +1,10 @@
 """Mutual-TLS gRPC: dialling RSUs by their certified names, and moving large values in chunks."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, BinaryIO, Generic, TypeVar
 
 import grpc
@@ -43,6 +45,7 @@ _DIALLING: list[tuple[str, Any]] = [
     ("grpc.enable_retries", 0),  # Retrying would keep a copy of each upload in memory.
     ("grpc.use_local_subchannel_pool", 1),
 ]
+_REDIAL_S = 2.0
 
 
 class Unavailable(Exception):
@@ -74,6 +77,21 @@ def calling() -> Iterator[None]:
         raise Unavailable("unreachable") from None
 
 
+@dataclass(frozen=True)
+class _Line(Generic[Stub]):
+    channel: grpc.aio.Channel
+    stub: Stub
+    dialled_at: float
+
+    def is_stuck(self) -> bool:
+        """A stopped container has no name, and gRPC waits up to two minutes to look a missing one up again.
+
+        No option shortens that, but a new channel looks at once.
+        """
+        is_failing = self.channel.get_state() == grpc.ChannelConnectivity.TRANSIENT_FAILURE
+        return is_failing and time.monotonic() - self.dialled_at > _REDIAL_S
+
+
 class Dialler(Generic[Stub]):
     """One channel to each RSU. A renewed certificate is noticed, and the channels are made again with it."""
 
@@ -81,16 +99,17 @@ class Dialler(Generic[Stub]):
         self, folder: MemberFolder, member: Member, stub: Callable[[grpc.aio.Channel], Stub]
     ) -> None:
         self._folder, self._member, self._make_stub = folder, member, stub
-        self._stubs: dict[str, Stub] = {}
+        self._lines: dict[str, _Line[Stub]] = {}
         self._certified_at = 0
 
     def __getitem__(self, rsu: str) -> Stub:
         if (modified := self._folder.certificate.stat().st_mtime_ns) != self._certified_at:
             self._member.certificate = certificate_der(self._folder)
-            self._stubs, self._certified_at = {}, modified
-        if rsu not in self._stubs:
-            self._stubs[rsu] = self._make_stub(dial(self._folder, rsu, self._member.fleet.rsu(rsu).address))
-        return self._stubs[rsu]
+            self._lines, self._certified_at = {}, modified
+        if rsu not in self._lines or self._lines[rsu].is_stuck():
+            channel = dial(self._folder, rsu, self._member.fleet.rsu(rsu).address)
+            self._lines[rsu] = _Line(channel, self._make_stub(channel), time.monotonic())
+        return self._lines[rsu].stub
 
 
 def dial(folder: MemberFolder, rsu: str, address: str) -> grpc.aio.Channel:
