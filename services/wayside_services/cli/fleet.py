@@ -1,24 +1,30 @@
 """`wayside init`, `enrol`, `revoke` and `renew`: the work that takes the fleet CA's key."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from wayside.errors import InputError
-from wayside.task import DEFAULT_TASK, TaskSetup, load_task
+from wayside.task import DEFAULT_TASK, load_task
 from wayside_services.cli import options
 from wayside_services.cli.output import say
 from wayside_services.folders import AUTHORITY, MemberFolder
+from wayside_services.testbed.compose import RENEW_WITHIN_DAYS, RSU_PORT, FleetSettings, write_compose_files
 
 app = typer.Typer()
 
 FleetFolder = Annotated[Path, typer.Argument(help="The fleet's folder.")]
-_FIRST_RSU_PORT = 7001
+SmallestCohort = Annotated[int, typer.Option(help="The fewest vehicles whose updates are summed.")]
+PublishUnverified = Annotated[
+    bool, typer.Option(help="Whether exactly t answers, which nothing can check, may publish.")
+]
 
 
 @app.command(epilog="Example: wayside init fleet --vehicles 10 --rsus 7 --threshold 4")
 def init(
+    context: typer.Context,
     folder: FleetFolder,
     vehicles: options.Vehicles = 5,
     rsus: options.Rsus = 5,
@@ -28,36 +34,77 @@ def init(
         typer.Option(
             metavar="HOST:PORT",
             help="Where each RSU is reached: once for each, or once with {n} for its number. "
-            f"By default, 127.0.0.1 from port {_FIRST_RSU_PORT}.",
+            f"By default, 127.0.0.1 from port {RSU_PORT}.",
         ),
     ] = None,
-    smallest_cohort: Annotated[int, typer.Option(help="The fewest vehicles whose updates are summed.")] = 3,
-    publish_unverified: Annotated[
-        bool, typer.Option(help="Whether exactly t answers, which nothing can check, may publish.")
-    ] = True,
+    smallest_cohort: SmallestCohort = 3,
+    publish_unverified: PublishUnverified = True,
     model: options.Model = None,
     image_size: options.ImageSize = None,
     task: options.TaskName = DEFAULT_TASK,
     seed: options.Seed = 0,
+    compose: Annotated[
+        bool, typer.Option("--compose", help="Only write Compose files, whose first `up` founds the fleet.")
+    ] = False,
 ) -> None:
     """Found a fleet: its CA, a credential folder for each member, and the signed fleet file."""
-    from wayside.protocol.fleet import Policy
     from wayside_services import provisioning
-    from wayside_services.testbed.plan import task_options
 
-    policy = Policy(
-        threshold=threshold, smallest_cohort=smallest_cohort, publish_unverified=publish_unverified
-    )
-    provisioning.check_plan(policy, rsus, vehicles)
+    settings = _settings(context)
+    provisioning.check_plan(settings.policy, rsus, vehicles)
+    if compose and rsu_address:
+        raise InputError("--compose reaches each RSU by its service's name, so it takes no --rsu-address")
     addresses = _addresses(rsu_address or [], rsus)
-    setup = TaskSetup(task_options(model, image_size), seed=seed)
-    provisioning.found_for_task(folder, policy, addresses, vehicles, task, load_task(task, setup))
-    say(f"Give each member its own folder in {folder}, and keep {folder / AUTHORITY} offline.")
+    loaded = load_task(task, settings.setup())
+    if compose:
+        files = write_compose_files(folder, settings)
+        say(f"Wrote {' and '.join(map(str, files))}. Start the fleet there with `docker compose up`.")
+    else:
+        provisioning.found_for_task(folder, settings.policy, addresses, vehicles, task, loaded)
+        say(f"Give each member its own folder in {folder}, and keep {folder / AUTHORITY} offline.")
+
+
+@app.command(hidden=True, epilog="Example: wayside provision /fleet /redis --owner wayside")
+def provision(
+    context: typer.Context,
+    folder: FleetFolder,
+    redis: Annotated[Path, typer.Argument(help="The folder for Redis's access rule.")],
+    owner: Annotated[
+        str | None, typer.Option(help="As root: give this user the volumes, and become it.")
+    ] = None,
+    vehicles: options.Vehicles = 5,
+    rsus: options.Rsus = 5,
+    threshold: options.Threshold = 3,
+    smallest_cohort: SmallestCohort = 3,
+    publish_unverified: PublishUnverified = True,
+    model: options.Model = None,
+    image_size: options.ImageSize = None,
+    task: options.TaskName = DEFAULT_TASK,
+    seed: options.Seed = 0,
+    data: options.Data = None,
+) -> None:
+    """What the Compose testbed runs at each `up`: found the fleet once, then only enrol and renew."""
+    if owner is not None:
+        from wayside_services.testbed.compose_owner import hand_over
+
+        hand_over([folder, redis], owner)
+    from wayside_services.testbed import compose_volumes
+
+    compose_volumes.provision(folder, redis, _settings(context), data, say)
+
+
+def _settings(context: typer.Context) -> FleetSettings:
+    from wayside.protocol.fleet import Policy
+
+    given = context.params
+    policy = Policy(**{key: value for key, value in given.items() if key in Policy.model_fields})
+    rest = {field.name: given[field.name] for field in fields(FleetSettings) if field.name != "policy"}
+    return FleetSettings(policy=policy, **rest)
 
 
 def _addresses(given: list[str], rsus: int) -> list[str]:
     if not given:
-        return [f"127.0.0.1:{_FIRST_RSU_PORT + index}" for index in range(rsus)]
+        return [f"127.0.0.1:{RSU_PORT + index}" for index in range(rsus)]
     if len(given) == 1 and "{n}" in given[0]:
         return [given[0].replace("{n}", str(number)) for number in range(1, rsus + 1)]
     if len(given) != rsus:
@@ -100,7 +147,9 @@ def revoke(
 @app.command(epilog="Example: wayside renew fleet --within-days 60")
 def renew(
     folder: FleetFolder,
-    within_days: Annotated[float, typer.Option(min=0, help="Renew those that expire this soon.")] = 90,
+    within_days: Annotated[
+        float, typer.Option(min=0, help="Renew those that expire this soon.")
+    ] = RENEW_WITHIN_DAYS,
 ) -> None:
     """Renew certificates for a year. A running service takes up its new certificate.pem by itself."""
     from wayside_services.provisioning import FleetOffice

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from wayside.errors import InputError
-from wayside_services.cli import bench, fleet, perception, run, safety, serve, status
+from wayside_services.cli import bench, chaos, fleet, perception, run, safety, serve, status
 from wayside_services.cli.output import say
 from wayside_services.cli.settings import attach_settings
 
@@ -20,6 +20,7 @@ app.add_typer(run.app)
 app.add_typer(status.app)
 app.add_typer(fleet.app)
 app.add_typer(serve.app, name="serve")
+app.add_typer(chaos.app, name="chaos")
 app.add_typer(bench.app, name="bench")
 app.add_typer(perception.app)
 app.add_typer(safety.app, name="safety")

@@ -14,6 +14,7 @@ from wayside.sharing.field import Elements, from_bytes
 from wayside_services.folders import MemberFolder
 from wayside_services.runtime import Changes, log, unless, warn
 from wayside_services.transport import Dialler, Unavailable, calling, collect, pieces, read_within
+from wayside_services.vehicle import heartbeat
 
 _FIRST_NOTICE_S = 1.0
 _BETWEEN_TRIES_S = 0.1
@@ -23,7 +24,7 @@ class Radio:
     def __init__(self, folder: MemberFolder, participant: Participant) -> None:
         self.rsu: str | None = None
         self.changes = Changes()
-        self._participant, self._fleet = participant, participant.member.fleet
+        self._folder, self._participant, self._fleet = folder, participant, participant.member.fleet
         self._dialler = Dialler(folder, participant.member, RadioStub)
         self._leave = asyncio.Event()
         self._troubles: dict[str, str] = {}
@@ -93,7 +94,7 @@ class Radio:
         return sent
 
     async def _listen(self, rsu: str) -> None:
-        call = self._dialler[rsu].Watch(Nothing())
+        call, beating = self._dialler[rsu].Watch(Nothing()), None
         try:
             with calling():
                 self._participant.hear(await read_within(call, _FIRST_NOTICE_S))
@@ -101,11 +102,19 @@ class Radio:
                 self.rsu = rsu
                 self._troubles.pop(rsu, None)
                 log("attached", rsu=rsu)
+                beating = asyncio.create_task(self._beat())
                 while True:
                     self.changes.notify()
                     self._participant.hear(await read_within(call, None))
         finally:
             call.cancel()
+            if beating:
+                beating.cancel()
+
+    async def _beat(self) -> None:
+        while True:
+            heartbeat.beat(self._folder)
+            await asyncio.sleep(heartbeat.BEAT_S)
 
 
 def _home(vehicle: str) -> int:
