@@ -33,7 +33,7 @@ from wayside.protocol.wire import Refused, parse, sign_message
 from wayside.sharing.field import ELEMENT_BYTES, Elements, from_bytes
 from wayside.sharing.recovery import SharesDisagree
 
-Step = Literal["open", "close", "select", "publish", "abort", "pause", "resume", "revoke"]
+Step = Literal["open", "close", "select", "retry", "publish", "abort", "pause", "resume", "revoke"]
 State = Literal["running", "waiting", "paused", "finished"]
 Question = SketchRequest | SumRequest
 
@@ -66,6 +66,8 @@ class Coordinator:
     # What comes in.
 
     def heard(self, rsu: str, report: Report, now: float) -> None:
+        if rsu not in self.presence.rsus:  # It is back, so what it failed at while away says nothing of it.
+            self._tally.failures.pop(rsu, None)
         self.presence.heard(rsu, set(report.vehicles) - self.fleet.points.keys(), now)
         if self.bulletin.round is None or not self.bulletin.uploads_open:
             return
@@ -116,7 +118,10 @@ class Coordinator:
             if round_.phase == "seal":
                 return steps.Recovery(self.fleet, round_, dict(self._sums.answers))
             return self._select(round_, now)
-        if overdue or self._tally.is_hopeless(now):
+        stalled = self._tally.is_stalled(now)
+        if stalled and self._tally.is_worth_retrying and not overdue:
+            return self._entry("retry", self.journal)  # Links ask anew only after a commit.
+        if overdue or stalled or self._tally.is_hopeless:
             return self._abort(round_, self._tally.hindrance() or "the RSUs did not answer in time", now)
         return None
 
@@ -146,7 +151,9 @@ class Coordinator:
 
     def commit(self, entry: Entry, now: float) -> None:
         self._adopt(entry.journal)
-        if entry.step not in ("pause", "resume", "revoke"):
+        if entry.step == "retry":
+            self._tally.retry(now)
+        elif entry.step not in ("pause", "resume", "revoke"):
             self._gather_until = now
             self._begin_phase(now)
 
@@ -173,7 +180,7 @@ class Coordinator:
             hindrance = self._rsu_shortage() or (None if awaited else self._update_shortage())
             activity = f"waiting for the updates of {_some(awaited)}" if awaited else "closing the round"
         else:
-            hindrance = self._tally.hindrance()
+            hindrance = self._tally.hindrance() or self._rsu_shortage()
             activity = f"the RSUs are {'sketching' if round_.phase == 'score' else 'summing'} the updates"
         return ("waiting", hindrance) if hindrance else ("running", activity)
 
@@ -226,7 +233,7 @@ class Coordinator:
     def _begin_phase(self, now: float) -> None:
         round_ = self.journal.round
         left_out = round_.wrong_rsus if round_ else []
-        self._phase_began = now
+        self._phase_began, self._patient_until = now, now + self.pace.patience_s
         self.updates: dict[str, dict[bytes, Header]] = {}
         self._excuses: dict[str, str] = {}
         self._sketches = Tally[steps.Sketches](self.fleet, self.pace, self.presence, left_out, now)
@@ -248,11 +255,18 @@ class Coordinator:
         header = read_label(self.member, self.bulletin.round, receipt.label, now)
         check_receipt(self.fleet, receipt)
         if header.kind == KIND_UPDATE:
+            if header.vehicle not in self.updates:  # Where training is slow, vehicles lie further apart.
+                self._patient_until = now + max(self.pace.patience_s, now - self._phase_began)
             self.updates.setdefault(header.vehicle, {})[envelope_name(receipt.label)] = header
 
     def _awaited(self, round_: OpenRound, now: float) -> list[str]:
         done = self.updates.keys() | self._excuses.keys() | self.member.trust.revoked
-        return [v for v in round_.terms.invited if v not in done and not self.presence.is_gone(v, now)]
+        awaited = [v for v in round_.terms.invited if v not in done and not self.presence.is_gone(v, now)]
+        if now < self._patient_until or not self.presence.is_settled(now):
+            return awaited
+        # One vehicle that listens and never delivers must not hold every round to its deadline.
+        others = self.updates.keys() | (self.vehicles(now) - self._excuses.keys() - set(awaited))
+        return awaited if len(others) < self.fleet.policy.smallest_cohort else []
 
     def _opening_hindrance(self, now: float) -> str | None:
         needed = max(self.fleet.policy.smallest_cohort, self.pace.gather if now < self._gather_until else 0)

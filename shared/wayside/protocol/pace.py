@@ -13,7 +13,9 @@ class Pace:
     grace_s: float = 2.0
     """The least that the other live RSUs are given once t have answered."""
     stall_s: float = 10.0
-    """How long live RSUs may keep failing before the round is given up."""
+    """How long live RSUs may keep failing before the round is given up, or disagree before a retry."""
+    patience_s: float = 120.0
+    """The least that live stragglers are given after the latest update, if a cohort can do without them."""
     vehicle_timeout_s: float = 10.0
     gather: int = 0
     """After a start, hold the next round until this many vehicles are alive, for `gather_s` at most."""

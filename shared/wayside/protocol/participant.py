@@ -56,6 +56,7 @@ class Participant:
         self._refusers: set[str] = set()
         if saved is not None:
             self.saved(saved)
+        self._resumed_round = self._spent_round
 
     def hear(self, notice: Signed) -> None:
         bulletin = Bulletin.read(self.member.fleet, notice)
@@ -70,9 +71,12 @@ class Participant:
         round_ = self.bulletin.round if self.bulletin and self.bulletin.uploads_open else None
         if round_ is None or self.member.name not in round_.terms.invited:
             return None
+        if round_.hash == self._resumed_round != self._spent_round:
+            # An RSU that was behind led this vehicle to an older round. A second envelope would convict it.
+            self.declined(round_, "it restarted, and no longer has the envelope that it made for this round")
         if round_.hash == self._spent_round:
             return None if self._outbox is None or self._delivered else Delivery(self._outbox)
-        self._outbox, self._refusers = None, set()
+        self._outbox, self._refusers, self._spent_round = None, set(), b""
         # The result leaves here once, whatever becomes of it: each sharing opens another sketch of it.
         result, self._result = self._result, None
         if result is not None and round_.model_age(result[0]) is not None:

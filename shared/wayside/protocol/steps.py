@@ -180,8 +180,11 @@ def publish(fleet: Fleet, journal: Journal, outcome: Published, now: float) -> t
 def abort(
     fleet: Fleet, journal: Journal, round_: OpenRound, reason: str, now: float
 ) -> tuple[Journal, RoundRecord]:
-    ended = _end(journal, good=(), bad=round_.offenders if round_.sketches_verified else ())
-    return ended, describe(fleet, round_, ended.standings, now).but(state="aborted", reason=reason)
+    """Verified sketches still convict, or a bad vehicle could abort round after round at no cost."""
+    verified = round_.sketches_verified
+    ended = _end(journal, good=(), bad=round_.offenders if verified else ())
+    record = describe(fleet, round_, ended.standings, now)
+    return ended, record.but(state="aborted", reason=reason, verified=verified)
 
 
 def describe(fleet: Fleet, round_: OpenRound, standings: Mapping[str, Standing], now: float) -> RoundRecord:

@@ -16,8 +16,11 @@ class Tally(Generic[Answer]):
     ) -> None:
         self.answers: dict[str, Answer] = {}
         self.failures: dict[str, str] = {}
+        self._is_disputed = False
+        self._left_out = dict.fromkeys(left_out, "it gave a wrong share")
         self._asked = [rsu for rsu in fleet.points if rsu not in left_out]
         self._needed = self._quorum = fleet.policy.quorum
+        self._verifiable = fleet.policy.threshold + 1
         self._pace, self._presence = pace, presence
         self._asked_at = self._grace_until = now
         self._stalled_since: float | None = None
@@ -35,17 +38,29 @@ class Tally(Generic[Answer]):
 
     def dispute(self, count: int) -> None:
         """The first `count` answers disagree, and only more can tell who is wrong."""
-        self._needed = count + 1
+        self._needed, self._is_disputed = count + 1, True
+
+    def retry(self, now: float) -> None:
+        """A wrong answer may not be repeated. Having seen one, take only answers that can be checked."""
+        self.answers.clear()
+        self._needed, self._is_disputed = self._verifiable, False
+        self._asked_at, self._stalled_since = now, None
 
     def is_ready(self, now: float) -> bool:
         return len(self.answers) >= self._needed and (not self._working() or now >= self._grace_until)
 
-    def is_hopeless(self, now: float) -> bool:
-        """Waiting will not help: all have answered, or the live RSUs keep failing, as a wiped one does."""
-        if self._needed > len(self._asked):
-            return True
-        reachable = self.answers.keys() | (self._presence.rsus & set(self._asked))
-        if len(reachable) < self._needed or len(self.answers) + len(self._working()) >= self._needed:
+    @property
+    def is_hopeless(self) -> bool:
+        return self._needed > len(self._asked)
+
+    @property
+    def is_worth_retrying(self) -> bool:
+        """A live RSU that cannot answer, such as a wiped one, can settle a dispute only in a new round."""
+        return self._is_disputed and self._presence.rsus.isdisjoint(self.failures)
+
+    def is_stalled(self, now: float) -> bool:
+        """Enough RSUs for a new round are alive, yet they disagree, are left out, or keep failing."""
+        if not self._presence.has_quorum or self._able() >= self._needed:
             self._stalled_since = None
             return False
         self._stalled_since = self._stalled_since or now
@@ -53,16 +68,18 @@ class Tally(Generic[Answer]):
 
     def hindrance(self) -> str | None:
         """What the question waits for, unless it is only the RSUs' work."""
-        if len(self.answers) + len(self._working()) >= self._needed:
+        if self._able() >= self._needed:
             return None
-        if self._needed > self._quorum:
+        if self._is_disputed:
             return f"the answers of {len(self.answers)} RSUs disagree, and naming the wrong one takes more"
-        troubles = self.failures | self._presence.lost
+        troubles = self.failures | self._presence.lost | self._left_out
         details = "; ".join(
-            f"{rsu}: {troubles[rsu]}" for rsu in self._asked if self.wants(rsu) and rsu in troubles
+            f"{rsu}: {why}" for rsu, why in sorted(troubles.items()) if rsu not in self.answers
         )
-        able = len(self.answers) + len(self._working())
-        return f"only {able} of the {self._needed} RSUs needed can answer ({details})"
+        return f"only {self._able()} of the {self._needed} RSUs needed can answer ({details})"
+
+    def _able(self) -> int:
+        return len(self.answers) + len(self._working())
 
     def _working(self) -> list[str]:
         troubled = self.failures.keys() | self._presence.lost.keys()
