@@ -102,17 +102,24 @@ class Leader:
         self.inputs.notify()
 
     async def watch_fleet(self) -> None:
-        """Keep the timeline: vehicles that come and go, and the store's health."""
-        known: dict[str, bool] = {}
+        """Keep the timeline of who comes and goes. Members that are still starting are not down."""
+        presence, started = self.coordinator.presence, time.time()
         while True:
             with suppress(StoreDown):
                 await self.archive.probe()
-            now, presence = time.time(), self.coordinator.presence
-            alive = {vehicle: not presence.is_gone(vehicle, now) for vehicle in presence.via}
-            for name, is_up in (alive | {"store": self.archive.trouble is None}).items():
-                if is_up != known.get(name, True):
-                    self.note("up" if is_up else "down", name, "is back" if is_up else "is out of reach")
-                known[name] = is_up
+            now = time.time()
+            up = presence.rsus | presence.vehicles(now)
+            down = {vehicle: "unheard" for vehicle in presence.via if presence.is_gone(vehicle, now)}
+            if now - started > self.coordinator.pace.gather_s:
+                down |= presence.lost
+            if self.archive.trouble is None:
+                up.add("store")
+            else:
+                down["store"] = "unreachable"
+            for name in up:
+                self.note("up", name, "is back")
+            for name, why in down.items():
+                self.note("down", name, why)
             await asyncio.sleep(4 * _TICK_S)
 
     async def save_timeline(self) -> None:
