@@ -2,6 +2,7 @@
 
 import time
 import zlib
+from collections import Counter
 
 import numpy as np
 
@@ -20,12 +21,15 @@ def update_of(vehicle, size=SIZE):
 
 def expected_weights(records, size=SIZE):
     """The exact sum of each published round's mean, with stale updates damped as vehicles damp them."""
-    weights = np.zeros(size)
+    shares = Counter()
     for record in records:
-        if record["state"] == "published":
-            ages = {vehicle: record["scores"][vehicle]["model_age"] for vehicle in record["selected"]}
-            weights += np.mean([update_of(v, size) / np.sqrt(1.0 + age) for v, age in ages.items()], axis=0)
-    return weights
+        for vehicle in record["selected"]:
+            shares[vehicle] += (
+                1 / np.sqrt(1 + record["scores"][vehicle]["model_age"]) / len(record["selected"])
+            )
+    return sum(
+        (share * update_of(vehicle, size).astype(float) for vehicle, share in shares.items()), np.zeros(size)
+    )
 
 
 class SteadyTrainer:

@@ -1,5 +1,6 @@
 """`wayside run`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -40,7 +41,7 @@ def run(
     given = [key for key in settings if getattr(context.get_parameter_source(key), "name", "") != "DEFAULT"]
 
     def show(record: dict[str, Any]) -> None:
-        (say if as_json else print)(round_line(record))
+        print(round_line(record), file=sys.stderr if as_json else sys.stdout, flush=True)
 
     with progress_bar("Rounds") as progress:
         report = run_fleet(plan, out.resolve(), given, Observer(say, show, progress))

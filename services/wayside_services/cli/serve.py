@@ -84,6 +84,9 @@ def reputation(
     ] = False,
     store: options.StoreUrl = None,
     upload_s: Annotated[float, typer.Option(min=1, help="The time to train and upload.")] = Pace.upload_s,
+    patience_s: Annotated[
+        float, typer.Option(min=0, help="The least wait for stragglers, after the latest update.")
+    ] = Pace.patience_s,
     phase_s: Annotated[float, typer.Option(min=1, help="The time to score, and to seal.")] = Pace.phase_s,
     gather: Annotated[
         int, typer.Option(min=0, help="At the start, wait for this many vehicles.")
@@ -99,6 +102,6 @@ def reputation(
     member = load_member(MemberFolder(folder), "reputation")
     setup = TaskSetup(member.fleet.task_options, data, seed)
     learner = Learner(load_task(member.fleet.task, setup)) if evaluate else None
-    pace = Pace(rounds, upload_s, phase_s, gather=gather, gather_s=gather_s)
+    pace = Pace(rounds, upload_s, phase_s, patience_s=patience_s, gather=gather, gather_s=gather_s)
     endpoint = Endpoint(host, port, published_on_loopback)
     serve_reputation(MemberFolder(folder), member, pace, endpoint, store, learner)
