@@ -265,7 +265,7 @@ class Coordinator:
         if now < self._patient_until or not self.presence.is_settled(now):
             return awaited
         # One vehicle that listens and never delivers must not hold every round to its deadline.
-        others = self.updates.keys() | (self.vehicles(now) - self._excuses.keys() - set(awaited))
+        others = self.updates.keys() | (self.vehicles(now) - set(awaited))
         return awaited if len(others) < self.fleet.policy.smallest_cohort else []
 
     def _opening_hindrance(self, now: float) -> str | None:
