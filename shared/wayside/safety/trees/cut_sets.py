@@ -25,7 +25,7 @@ _IMPOSSIBLE_EVENT = 1000.0
 _NO_SET = 2**61
 _LARGE_DIAGRAM = 50_000
 # A result remembered in Python takes the memory of this many of OxiDD's nodes.
-_NODES_PER_RESULT = 7
+_NODES_PER_RESULT = 5
 
 
 class CutSets:

@@ -81,7 +81,7 @@ def check_size(manager: Any, max_nodes: int) -> None:
 def too_large(max_nodes: int) -> TooLargeError:
     return TooLargeError(
         f"the decision diagram outgrew the limit of {max_nodes:,} nodes; raise --max-nodes "
-        "(a million take about 35 MB) or analyse a smaller gate with --top"
+        "(a million take about 40 MB) or analyse a smaller gate with --top"
     )
 
 
