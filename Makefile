@@ -8,7 +8,7 @@ protoc = PATH=$(BIN):$$PATH $(BIN)/python -m grpc_tools.protoc -Iprotos --python
 	$(PROTOS) && PATH=$(BIN):$$PATH $(BIN)/python -m grpc_tools.protoc -Iprotos --grpc_python_out=$(1) \
 	--mypy_grpc_out=quiet,only_async:$(1) protos/wayside/proto/v1/rsu.proto
 
-.PHONY: install demo test lint protos bench
+.PHONY: install demo test test-compose wheels lint protos bench
 
 install: $(INSTALLED)
 
@@ -19,6 +19,14 @@ $(INSTALLED): pyproject.toml constraints.txt
 
 test: install
 	$(BIN)/pytest
+
+test-compose: install
+	$(BIN)/pytest -m compose -raP --timeout 1800 tests/compose
+
+# All that the image builds install, for an engine that reaches no package index.
+wheels: install
+	rm -rf build/wheels
+	$(BIN)/pip download --quiet -d build/wheels -c constraints.txt '.[learn]' hatchling
 
 lint: install
 	$(BIN)/ruff check .

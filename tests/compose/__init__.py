@@ -1,0 +1,1 @@
+"""The Compose testbed, against a real Docker engine."""
