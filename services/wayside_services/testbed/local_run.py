@@ -109,7 +109,7 @@ class _Follower:
             self._tend_processes()
             try:
                 if self._poll():
-                    return self._save()
+                    return self._save(self.records)
             except Unreachable:
                 pass  # The reputation service is starting, or starting again.
             time.sleep(_POLL_S)
@@ -140,11 +140,11 @@ class _Follower:
         settled = max((i + 1 for i, record in enumerate(new) if record["metrics"] is not None), default=0)
         while settled < len(new) and new[settled]["state"] == "aborted":
             settled += 1
-        for record in new[:settled]:
-            self.records.append(record)
-            self.observer.on_round(record)
         if settled:
-            self._save()
+            self._save(self.records + new[:settled])
+            for record in new[:settled]:
+                self.records.append(record)
+                self.observer.on_round(record)
             self._check_headway()
         return bool(status["state"] == "finished" and len(self.records) >= status["round"])
 
@@ -154,9 +154,9 @@ class _Follower:
             causes = [last[-1]["reason"], *(f"{name}: {why}" for name, why in last[-1]["rejected"].items())]
             raise InputError(f"{len(last)} rounds in a row were aborted: {'; '.join(causes)}")
 
-    def _save(self) -> Record:
-        scores = [record["metrics"] for record in self.records if record["metrics"] is not None]
-        report = {"rounds": self.records, "metrics": scores[-1] if scores else None, "attackers": []}
+    def _save(self, records: list[Record]) -> Record:
+        scores = [record["metrics"] for record in records if record["metrics"] is not None]
+        report = {"rounds": records, "metrics": scores[-1] if scores else None, "attackers": []}
         write_atomically(self.out / "model.safetensors", self.client.request("GET", "/v1/model"))
         write_atomically(self.out / "report.json", json.dumps(report, indent=2).encode() + b"\n")
         return report
