@@ -89,15 +89,18 @@ def throughput(model_file: Path) -> dict[str, Any]:
     from wayside.perception.training.trainer import Rates, Step, Trainer
 
     model, on_gpu = load_model(model_file), torch.cuda.is_available()
-    batch, steps, size = (64, 60, model.config.image_size) if on_gpu else (8, 5, model.config.image_size)
-    trainer = Trainer(
-        model, FrameCache(generated_frames("train", batch), model.config), Rates(0.01, 0.004, True)
-    )
+    config, size = model.config, model.config.image_size
+    batch, steps = (64, 60) if on_gpu else (8, 3)
+    trainer = Trainer(model, FrameCache(generated_frames("train", batch), config), Rates(0.01, 0.004, True))
     wait: Callable[[], None] = torch.cuda.synchronize if on_gpu else lambda: None
 
     def train() -> None:
         deque(
-            trainer.run(Step(range(batch), View(size, mosaic=0.5), 0.1, [seed]) for seed in range(steps)), 0
+            trainer.run(
+                Step(range(batch), View(config.working_size, config.magnification, mosaic=0.5), 0.1, [seed])
+                for seed in range(steps)
+            ),
+            0,
         )
         wait()
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -31,6 +33,20 @@ def test_folding_batch_norm_changes_no_output(preset):
     assert drivable.shape == lanes.shape == (4, 1, 64, 96)
     torch.testing.assert_close(lanes, raw["lanes"], atol=1e-4, rtol=0)
     torch.testing.assert_close(scores, raw["boxes"][..., 4:].sigmoid(), atol=1e-5, rtol=0)
+
+
+def test_a_magnifying_model_answers_in_its_inputs_pixels():
+    magnifying, large = (
+        build_model(replace(TINY, magnification=1.5)),
+        build_model(ModelConfig("nano", Size(96, 96))),
+    )
+    images = torch.rand(1, 3, 64, 64, generator=torch.Generator().manual_seed(0))
+    corners, scores, drivable, lanes = DeployedModel(magnifying)(images)
+    large_corners, large_scores, *_ = DeployedModel(large)(
+        functional.interpolate(images, 96, mode="bilinear")
+    )
+    torch.testing.assert_close((corners * 1.5, scores), (large_corners, large_scores))
+    assert drivable.shape == lanes.shape == (1, 1, 64, 64)
 
 
 @pytest.mark.parametrize("kernel", [3, 5])

@@ -24,6 +24,10 @@ def train(
     image_size: Annotated[
         str | None, typer.Option(help="[default: 640x384 for base, 320x192 for nano]")
     ] = None,
+    magnification: Annotated[
+        float | None,
+        typer.Option(help="The network enlarges its input by this. [default: 1.2 for base, 1 for nano]"),
+    ] = None,
     classes: Annotated[
         str | None, typer.Option(help="Box classes, between commas. [default: vehicle]")
     ] = None,
@@ -49,22 +53,28 @@ def train(
     as_json: JsonFlag = False,
 ) -> None:
     """Train a perception model on this machine. Under torchrun, each process takes one GPU."""
-    from wayside.perception.config import DEFAULT_SIZES, ModelConfig, parse_classes, parse_size
+    from wayside.perception.config import (
+        DEFAULT_MAGNIFICATIONS,
+        DEFAULT_SIZES,
+        ModelConfig,
+        parse_classes,
+        parse_size,
+    )
     from wayside.perception.model.store import load_model
     from wayside.perception.training.processes import process_group
     from wayside.perception.training.run import Machine, Recipe, TrainingRun
 
     if imagenet and start_from:
         raise InputError("a run starts from --imagenet or from --start-from, not from both")
-    usual = (
-        load_model(start_from).config
-        if start_from
-        else ModelConfig(model or "base", DEFAULT_SIZES[model or "base"])
-    )
+    preset = model or "base"
+    usual = ModelConfig(preset, DEFAULT_SIZES[preset], magnification=DEFAULT_MAGNIFICATIONS[preset])
+    if start_from:
+        usual = load_model(start_from).config
     config = ModelConfig(
         model or usual.preset,
         parse_size(image_size) if image_size else usual.image_size,
         parse_classes(classes) if classes else usual.classes,
+        magnification or usual.magnification,
     )
     frames = _choose_frames(open_data(data, drivable_coding, yolo_names), config.classes, holdout)
     recipe = Recipe(epochs, minutes, batch_size, learning_rate, imagenet, seed)

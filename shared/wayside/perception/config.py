@@ -27,12 +27,18 @@ class Size(NamedTuple):
         scale = min(bounds.width / self.width, bounds.height / self.height)
         return Size(max(1, round(self.width * scale)), max(1, round(self.height * scale)))
 
+    def in_whole_cells(self, across: float, down: float) -> "Size":
+        """The size nearest to this one, so scaled, that the network can take."""
+        sides = self.width * across, self.height * down
+        return Size(*(max(2, round(side / COARSEST_STRIDE)) * COARSEST_STRIDE for side in sides))
+
     def has_shape_of(self, other: "Size") -> bool:
         """Whether one is a resized copy of the other, allowing for rounding."""
         return abs(self.width * other.height / (self.height * other.width) - 1) < 0.02
 
 
 DEFAULT_SIZES = {"nano": Size(320, 192), "base": Size(640, 384)}
+DEFAULT_MAGNIFICATIONS = {"nano": 1.0, "base": 1.2}
 
 
 def parse_size(text: str) -> Size:
@@ -60,10 +66,18 @@ class ModelConfig:
     preset: str = "nano"
     image_size: Size = DEFAULT_SIZES["nano"]
     classes: tuple[str, ...] = (VEHICLE,)
+    magnification: float = 1.0
+    """At inference the network first enlarges its input by about this much, to find small vehicles."""
 
     def __post_init__(self) -> None:
         if self.preset not in PRESETS:
             raise InputError(f"the model is {' or '.join(PRESETS)}, not {self.preset!r}")
+        if not 1 <= self.magnification <= 2:
+            raise InputError(f"the magnification is from 1 to 2, not {self.magnification}")
+
+    @property
+    def working_size(self) -> Size:
+        return self.image_size.in_whole_cells(self.magnification, self.magnification)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -71,6 +85,7 @@ class ModelConfig:
             "model": self.preset,
             "image_size": str(self.image_size),
             "classes": list(self.classes),
+            "magnification": self.magnification,
         }
 
     @classmethod
@@ -79,6 +94,7 @@ class ModelConfig:
         if config.get("kind") != KIND:
             raise InputError(f"{source} holds a model of kind {config.get('kind')!r}, not a {KIND} model")
         try:
-            return cls(config["model"], parse_size(config["image_size"]), tuple(config["classes"]))
+            size, classes = parse_size(config["image_size"]), tuple(config["classes"])
+            return cls(config["model"], size, classes, config.get("magnification", 1.0))
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{source} has an incomplete configuration: {error!r}") from error

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
-from wayside.perception.config import HEADS, ModelConfig
+from wayside.perception.config import HEADS, ModelConfig, Size
 from wayside.perception.data.frame import Floats
 from wayside.perception.data.images import Pixels
 from wayside.perception.model.device import best_device, network_input
@@ -49,6 +49,7 @@ class DeployedModel(nn.Module):
     """A frozen copy for inference and export: BatchNorm folded in, boxes decoded, masks at full size."""
 
     cells: Tensor
+    shrinkage: Tensor
 
     def __init__(self, model: PerceptionModel) -> None:
         super().__init__()
@@ -56,16 +57,29 @@ class DeployedModel(nn.Module):
         for block in [module for module in self.model.modules() if isinstance(module, Conv)]:
             block.conv = fuse_conv_bn_eval(block.conv, block.bn)
             block.add_module("bn", nn.Identity())
-        width, height = model.config.image_size
-        self.register_buffer("cells", cell_grid(height, width, model.trunk.mean.device))
+        self.outer, self.inner = model.config.image_size, model.config.working_size
+        device = model.trunk.mean.device
+        self.register_buffer("cells", cell_grid(self.inner.height, self.inner.width, device))
+        ratios = [outer / inner for outer, inner in zip(self.outer, self.inner, strict=True)]
+        self.register_buffer("shrinkage", torch.tensor(ratios * 2, device=device))
         self.eval()
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Corners (batch, cells, 4), scores (batch, cells, classes), drivable and lane logits."""
-        raw = {head: output.float() for head, output in self.model(images).items()}
-        drivable = functional.interpolate(raw["drivable"], scale_factor=2.0, mode="bilinear")
-        boxes = raw["boxes"]
-        return decode_boxes(boxes[..., :4], self.cells), boxes[..., 4:].sigmoid(), drivable, raw["lanes"]
+        magnified = self.inner != self.outer
+        raw = self.model(_resized(images, self.inner) if magnified else images)
+        boxes, drivable, lanes = (raw[head].float() for head in HEADS)
+        return (
+            decode_boxes(boxes[..., :4], self.cells) * self.shrinkage,
+            boxes[..., 4:].sigmoid(),
+            _resized(drivable, self.outer),
+            _resized(lanes, self.outer) if magnified else lanes,
+        )
+
+
+def _resized(maps: Tensor, size: Size) -> Tensor:
+    resized: Tensor = functional.interpolate(maps, (size.height, size.width), mode="bilinear")
+    return resized
 
 
 class TorchNetwork:

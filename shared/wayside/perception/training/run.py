@@ -166,7 +166,7 @@ class TrainingRun:
             progress(round(position * 1000), 1000)
             yield Step(
                 batch[machine.rank :: machine.processes],
-                view_at(position, self.trainer.model.config.image_size),
+                view_at(position, self.trainer.model.config),
                 rate_at(position, steps_before + number, warm_up),
                 (*seed, number, machine.rank),
             )
