@@ -13,6 +13,7 @@ from wayside.proto.v1.round_pb2 import Header, Receipt
 from wayside.protocol.envelope import check_receipt, seal_elements
 from wayside.protocol.identity import DAY
 from wayside.protocol.members import enrol_vehicle
+from wayside.protocol.participant import Delivery, Participant
 from wayside.protocol.wire import Refused, digest, sign_message
 from wayside.sharing.field import P
 
@@ -167,3 +168,20 @@ def test_a_receipt_takes_true_signatures_from_three_rsus(table):
         check_receipt(
             table.fleet, Receipt(label=label, signatures=signatures | {"rsu-3": signatures["rsu-1"]})
         )
+
+
+def test_one_rsu_that_objects_to_everything_does_not_abort_the_round(table):
+    table.upload_all()
+    table.rsus["rsu-2"].pledge_sketch = lambda request: []
+    record = table.finish()
+    assert (record.selected, record.verified) == (list(table.vehicles), True)
+    assert np.abs(table.mean - mean_of(map(update_of, record.selected))).max() < 1e-6
+
+
+def test_a_restarted_vehicle_sends_its_saved_envelope_and_ignores_an_older_round(table):
+    notice, later = table.forge(number=2)
+    participant = Participant(table.vehicles["vehicle-1"], saved := table.seal("vehicle-1", round_=later))
+    participant.hear(table.coordinator.bulletin.signed)
+    assert participant.next_duty() is None
+    participant.hear(notice)
+    assert participant.next_duty() == Delivery(saved)

@@ -59,6 +59,8 @@ def round_line(record: dict[str, Any]) -> str:
     parts = [f"round {record['number']:>2}", outcome, f"{record['seconds']:5.1f} s"]
     parts += [f"{name} {score:4.1f}" for name, score in (record["metrics"] or {}).items()]
     notes = [f"{vehicle} was rejected: {why}" for vehicle, why in record["rejected"].items()]
-    notes += [f"{vehicle} scaled down {', '.join(names)}" for vehicle, names in record["scaled_down"].items()]
+    if scaled := record["scaled_down"]:
+        segments = ", ".join(sorted({segment for names in scaled.values() for segment in names}))
+        notes.append(f"scaled down to fit the bound ({segments}): {', '.join(scaled)}")
     notes += [f"{rsu} gave a wrong share" for rsu in record["wrong_rsus"]]
     return "\n    ".join(["  ".join(parts), *notes])

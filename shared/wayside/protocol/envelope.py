@@ -75,7 +75,8 @@ def seal_elements(vehicle: Member, round_: Round, elements: Elements, header: He
         for rsu in fleet.rsus
     ]
     body = elements.data.cast("B")
-    header.vehicle, header.round, header.body_hash = vehicle.name, round_.hash, digest(body)
+    header.vehicle, header.body_hash = vehicle.name, digest(body)
+    header.round, header.round_number = round_.hash, round_.terms.number
     header.bundle_hashes[:], header.seed_hashes[:] = map(digest, bundles), map(digest, seeds)
     label = Label(header=sign_message(vehicle.key, "header", header), certificate=vehicle.certificate)
     return Envelope(Manifest(label=label, bundles=bundles), body)
@@ -90,7 +91,7 @@ def read_label(reader: Member, round_: Round, label: Label, now: float) -> Heade
     header = open_message(author.key, "header", label.header, Header)
     if header.vehicle != author.name:
         raise Refused(f"{author.name} signed a header in another vehicle's name")
-    if header.round != round_.hash:
+    if (header.round, header.round_number) != (round_.hash, round_.terms.number):
         raise Refused(f"the envelope names another signed round than round {round_.terms.number}")
     if header.vehicle not in round_.terms.invited:
         raise Refused(f"{header.vehicle} is not invited to round {round_.terms.number}")

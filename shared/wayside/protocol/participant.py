@@ -51,12 +51,11 @@ class Participant:
         self.bulletin: Bulletin | None = None
         self._result: tuple[bytes, Reals] | None = None
         self._outbox: Envelope | Excuse | None = None
-        self._spent_round = b""
+        self._spent_round = 0
         self._delivered = False
         self._refusers: set[str] = set()
         if saved is not None:
             self.saved(saved)
-        self._resumed_round = self._spent_round
 
     def hear(self, notice: Signed) -> None:
         bulletin = Bulletin.read(self.member.fleet, notice)
@@ -71,16 +70,15 @@ class Participant:
         round_ = self.bulletin.round if self.bulletin and self.bulletin.uploads_open else None
         if round_ is None or self.member.name not in round_.terms.invited:
             return None
-        if round_.hash == self._resumed_round != self._spent_round:
-            # An RSU that was behind led this vehicle to an older round. A second envelope would convict it.
-            self.declined(round_, "it restarted, and no longer has the envelope that it made for this round")
-        if round_.hash == self._spent_round:
+        if round_.terms.number < self._spent_round:  # Its RSU is behind.
+            return None
+        if round_.terms.number == self._spent_round:
             return None if self._outbox is None or self._delivered else Delivery(self._outbox)
-        self._outbox, self._refusers, self._spent_round = None, set(), b""
+        self._outbox, self._refusers = None, set()
         # The result leaves here once, whatever becomes of it: each sharing opens another sketch of it.
         result, self._result = self._result, None
         if result is not None and round_.model_age(result[0]) is not None:
-            self._spent_round = round_.hash
+            self._spent_round = round_.terms.number
             return Sharing(round_, *result)
         return Training(round_)
 
@@ -89,17 +87,21 @@ class Participant:
 
     def saved(self, envelope: Envelope) -> None:
         self._outbox, self._delivered = envelope, False
-        self._spent_round = parse(Header, envelope.manifest.label.header.payload).round
+        self._spent_round = parse(Header, envelope.manifest.label.header.payload).round_number
 
     def declined(self, round_: Round, reason: str) -> None:
         self._outbox, self._delivered = Excuse(round=round_.hash, reason=reason), False
-        self._spent_round = round_.hash
+        self._spent_round = round_.terms.number
 
     def refused(self, rsu: str, reason: str) -> None:
         """One RSU may be behind, or lie. When several refuse, the round should not wait for this vehicle."""
         self._refusers.add(rsu)
         round_ = self.bulletin.round if self.bulletin else None
-        if round_ and round_.hash == self._spent_round and len(self._refusers) >= self.member.fleet.copies:
+        if (
+            round_
+            and round_.terms.number == self._spent_round
+            and len(self._refusers) >= self.member.fleet.copies
+        ):
             self.declined(round_, reason)
 
     def delivered(self) -> None:

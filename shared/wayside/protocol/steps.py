@@ -72,6 +72,7 @@ def select(
 ) -> OpenRound:
     """Steps 4 and 5. Raises `SharesDisagree` when a wrong sketch is detected and cannot be named."""
     terms, rejected, listed = round_.terms, dict(round_.rejected), dict(round_.listed)
+    answers = _without_stallers(fleet, answers)
     for vehicle, entry in listed.items():
         if vehicle in revoked:
             rejected[vehicle] = "it was revoked"
@@ -105,6 +106,17 @@ def select(
         sketches_verified=recovered.verified,
         wrong_rsus=_names(fleet, recovered.wrong),
     )
+
+
+def _without_stallers(fleet: Fleet, answers: Mapping[str, Sketches]) -> Mapping[str, Sketches]:
+    """An objection drops the envelope, not the RSU, or a vehicle could make a round unverified.
+
+    But one RSU that objects to everything must not abort rounds that the others can verify without it.
+    """
+    objected = {name for answer in answers.values() for name, share in answer.items() if not share}
+    left = len(next(iter(answers.values()))) - len(objected)
+    others = {rsu: answer for rsu, answer in answers.items() if all(answer.values())}
+    return others if left < fleet.policy.smallest_cohort and len(others) > fleet.policy.threshold else answers
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from wayside.sharing.kernel import kernel, reads, writes
 P = 2**31 - 1
 HALF = P // 2
 ELEMENT_BYTES = 4
-BLOCK = 16_384
+BLOCK = 32_768
 """Values handled at a time: a block's pads, sums and sketch slots stay in the L2 cache."""
 
 Elements = NDArray[np.uint32]

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cwayside/proto/v1/round.proto\x12\nwayside.v1\",\n\x06Signed\x12\x0f\n\x07payload\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"\xd0\x01\n\x05Terms\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x04\x12\x0e\n\x06models\x18\x03 \x03(\x0c\x12\x11\n\topened_at\x18\x04 \x01(\x01\x12\x10\n\x08\x64\x65\x61\x64line\x18\x05 \x01(\x01\x12\x12\n\ncohort_cap\x18\x06 \x01(\r\x12\x0e\n\x06\x62ounds\x18\x07 \x03(\x01\x12\x0e\n\x06scales\x18\x08 \x03(\x01\x12\x0f\n\x07invited\x18\t \x03(\t\x12\x18\n\x10rounds_published\x18\n \x01(\x04\x12\x16\n\x0erounds_planned\x18\x0b \x01(\x04\"c\n\x0bPublication\x12\r\n\x05model\x18\x01 \x01(\x0c\x12\r\n\x05round\x18\x02 \x01(\x04\x12\x16\n\x0eprevious_model\x18\x03 \x01(\x0c\x12\x0e\n\x06\x63ohort\x18\x04 \x01(\r\x12\x0e\n\x06scales\x18\x05 \x03(\x01\"\xb5\x01\n\x06Notice\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x04\x12,\n\x0bpublication\x18\x03 \x01(\x0b\x32\x17.wayside.v1.Publication\x12!\n\x05round\x18\x04 \x01(\x0b\x32\x12.wayside.v1.Signed\x12\x14\n\x0cuploads_open\x18\x05 \x01(\x08\x12%\n\tdeny_list\x18\x06 \x01(\x0b\x32\x12.wayside.v1.Signed\"\x19\n\x08\x44\x65nyList\x12\r\n\x05names\x18\x01 \x03(\t\"\xbc\x01\n\x06Header\x12\x1e\n\x04kind\x18\x01 \x01(\x0e\x32\x10.wayside.v1.Kind\x12\x0f\n\x07vehicle\x18\x02 \x01(\t\x12\x0f\n\x07made_at\x18\x03 \x01(\x01\x12\r\n\x05round\x18\x04 \x01(\x0c\x12\r\n\x05model\x18\x05 \x01(\x0c\x12\x11\n\tbody_hash\x18\x06 \x01(\x0c\x12\x15\n\rbundle_hashes\x18\x07 \x03(\x0c\x12\x13\n\x0bseed_hashes\x18\x08 \x03(\x0c\x12\x13\n\x0bscaled_down\x18\t \x03(\t\"@\n\x05Label\x12\"\n\x06header\x18\x01 \x01(\x0b\x32\x12.wayside.v1.Signed\x12\x13\n\x0b\x63\x65rtificate\x18\x02 \x01(\x0c\"=\n\x08Manifest\x12 \n\x05label\x18\x01 \x01(\x0b\x32\x11.wayside.v1.Label\x12\x0f\n\x07\x62undles\x18\x02 \x03(\x0c\"\x97\x01\n\x07Receipt\x12 \n\x05label\x18\x01 \x01(\x0b\x32\x11.wayside.v1.Label\x12\x37\n\nsignatures\x18\x02 \x03(\x0b\x32#.wayside.v1.Receipt.SignaturesEntry\x1a\x31\n\x0fSignaturesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"\xdc\x01\n\x06Report\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12\x11\n\thas_model\x18\x02 \x01(\x08\x12\x10\n\x08vehicles\x18\x03 \x03(\t\x12%\n\x08receipts\x18\x04 \x03(\x0b\x32\x13.wayside.v1.Receipt\x12\x30\n\x07\x65xcuses\x18\x05 \x03(\x0b\x32\x1f.wayside.v1.Report.ExcusesEntry\x1a\x42\n\x0c\x45xcusesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.wayside.v1.Excuse:\x02\x38\x01\"\'\n\x06\x45xcuse\x12\r\n\x05round\x18\x01 \x01(\x0c\x12\x0e\n\x06reason\x18\x02 \x01(\t\">\n\rSketchRequest\x12\r\n\x05round\x18\x01 \x01(\x0c\x12\x11\n\tenvelopes\x18\x02 \x03(\x0c\x12\x0b\n\x03key\x18\x03 \x01(\x0c\"1\n\x0bSketchShare\x12\x10\n\x08\x65nvelope\x18\x01 \x01(\x0c\x12\x10\n\x08\x65lements\x18\x02 \x01(\x0c\".\n\nSumRequest\x12\r\n\x05round\x18\x01 \x01(\x0c\x12\x11\n\tenvelopes\x18\x02 \x03(\x0c\"b\n\x05Seeds\x12+\n\x05seeds\x18\x01 \x03(\x0b\x32\x1c.wayside.v1.Seeds.SeedsEntry\x1a,\n\nSeedsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01*@\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x0f\n\x0bKIND_UPDATE\x10\x01\x12\x11\n\rKIND_GRADIENT\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cwayside/proto/v1/round.proto\x12\nwayside.v1\",\n\x06Signed\x12\x0f\n\x07payload\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"\xd0\x01\n\x05Terms\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x04\x12\x0e\n\x06models\x18\x03 \x03(\x0c\x12\x11\n\topened_at\x18\x04 \x01(\x01\x12\x10\n\x08\x64\x65\x61\x64line\x18\x05 \x01(\x01\x12\x12\n\ncohort_cap\x18\x06 \x01(\r\x12\x0e\n\x06\x62ounds\x18\x07 \x03(\x01\x12\x0e\n\x06scales\x18\x08 \x03(\x01\x12\x0f\n\x07invited\x18\t \x03(\t\x12\x18\n\x10rounds_published\x18\n \x01(\x04\x12\x16\n\x0erounds_planned\x18\x0b \x01(\x04\"c\n\x0bPublication\x12\r\n\x05model\x18\x01 \x01(\x0c\x12\r\n\x05round\x18\x02 \x01(\x04\x12\x16\n\x0eprevious_model\x18\x03 \x01(\x0c\x12\x0e\n\x06\x63ohort\x18\x04 \x01(\r\x12\x0e\n\x06scales\x18\x05 \x03(\x01\"\xb5\x01\n\x06Notice\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x04\x12,\n\x0bpublication\x18\x03 \x01(\x0b\x32\x17.wayside.v1.Publication\x12!\n\x05round\x18\x04 \x01(\x0b\x32\x12.wayside.v1.Signed\x12\x14\n\x0cuploads_open\x18\x05 \x01(\x08\x12%\n\tdeny_list\x18\x06 \x01(\x0b\x32\x12.wayside.v1.Signed\"\x19\n\x08\x44\x65nyList\x12\r\n\x05names\x18\x01 \x03(\t\"\xd2\x01\n\x06Header\x12\x1e\n\x04kind\x18\x01 \x01(\x0e\x32\x10.wayside.v1.Kind\x12\x0f\n\x07vehicle\x18\x02 \x01(\t\x12\x0f\n\x07made_at\x18\x03 \x01(\x01\x12\r\n\x05round\x18\x04 \x01(\x0c\x12\r\n\x05model\x18\x05 \x01(\x0c\x12\x11\n\tbody_hash\x18\x06 \x01(\x0c\x12\x15\n\rbundle_hashes\x18\x07 \x03(\x0c\x12\x13\n\x0bseed_hashes\x18\x08 \x03(\x0c\x12\x13\n\x0bscaled_down\x18\t \x03(\t\x12\x14\n\x0cround_number\x18\n \x01(\x04\"@\n\x05Label\x12\"\n\x06header\x18\x01 \x01(\x0b\x32\x12.wayside.v1.Signed\x12\x13\n\x0b\x63\x65rtificate\x18\x02 \x01(\x0c\"=\n\x08Manifest\x12 \n\x05label\x18\x01 \x01(\x0b\x32\x11.wayside.v1.Label\x12\x0f\n\x07\x62undles\x18\x02 \x03(\x0c\"\x97\x01\n\x07Receipt\x12 \n\x05label\x18\x01 \x01(\x0b\x32\x11.wayside.v1.Label\x12\x37\n\nsignatures\x18\x02 \x03(\x0b\x32#.wayside.v1.Receipt.SignaturesEntry\x1a\x31\n\x0fSignaturesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"\xdc\x01\n\x06Report\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12\x11\n\thas_model\x18\x02 \x01(\x08\x12\x10\n\x08vehicles\x18\x03 \x03(\t\x12%\n\x08receipts\x18\x04 \x03(\x0b\x32\x13.wayside.v1.Receipt\x12\x30\n\x07\x65xcuses\x18\x05 \x03(\x0b\x32\x1f.wayside.v1.Report.ExcusesEntry\x1a\x42\n\x0c\x45xcusesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.wayside.v1.Excuse:\x02\x38\x01\"\'\n\x06\x45xcuse\x12\r\n\x05round\x18\x01 \x01(\x0c\x12\x0e\n\x06reason\x18\x02 \x01(\t\">\n\rSketchRequest\x12\r\n\x05round\x18\x01 \x01(\x0c\x12\x11\n\tenvelopes\x18\x02 \x03(\x0c\x12\x0b\n\x03key\x18\x03 \x01(\x0c\"1\n\x0bSketchShare\x12\x10\n\x08\x65nvelope\x18\x01 \x01(\x0c\x12\x10\n\x08\x65lements\x18\x02 \x01(\x0c\".\n\nSumRequest\x12\r\n\x05round\x18\x01 \x01(\x0c\x12\x11\n\tenvelopes\x18\x02 \x03(\x0c\"b\n\x05Seeds\x12+\n\x05seeds\x18\x01 \x03(\x0b\x32\x1c.wayside.v1.Seeds.SeedsEntry\x1a,\n\nSeedsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01*@\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x0f\n\x0bKIND_UPDATE\x10\x01\x12\x11\n\rKIND_GRADIENT\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,8 +37,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REPORT_EXCUSESENTRY']._serialized_options = b'8\001'
   _globals['_SEEDS_SEEDSENTRY']._loaded_options = None
   _globals['_SEEDS_SEEDSENTRY']._serialized_options = b'8\001'
-  _globals['_KIND']._serialized_start=1614
-  _globals['_KIND']._serialized_end=1678
+  _globals['_KIND']._serialized_start=1636
+  _globals['_KIND']._serialized_end=1700
   _globals['_SIGNED']._serialized_start=44
   _globals['_SIGNED']._serialized_end=88
   _globals['_TERMS']._serialized_start=91
@@ -50,29 +50,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DENYLIST']._serialized_start=586
   _globals['_DENYLIST']._serialized_end=611
   _globals['_HEADER']._serialized_start=614
-  _globals['_HEADER']._serialized_end=802
-  _globals['_LABEL']._serialized_start=804
-  _globals['_LABEL']._serialized_end=868
-  _globals['_MANIFEST']._serialized_start=870
-  _globals['_MANIFEST']._serialized_end=931
-  _globals['_RECEIPT']._serialized_start=934
-  _globals['_RECEIPT']._serialized_end=1085
-  _globals['_RECEIPT_SIGNATURESENTRY']._serialized_start=1036
-  _globals['_RECEIPT_SIGNATURESENTRY']._serialized_end=1085
-  _globals['_REPORT']._serialized_start=1088
-  _globals['_REPORT']._serialized_end=1308
-  _globals['_REPORT_EXCUSESENTRY']._serialized_start=1242
-  _globals['_REPORT_EXCUSESENTRY']._serialized_end=1308
-  _globals['_EXCUSE']._serialized_start=1310
-  _globals['_EXCUSE']._serialized_end=1349
-  _globals['_SKETCHREQUEST']._serialized_start=1351
-  _globals['_SKETCHREQUEST']._serialized_end=1413
-  _globals['_SKETCHSHARE']._serialized_start=1415
-  _globals['_SKETCHSHARE']._serialized_end=1464
-  _globals['_SUMREQUEST']._serialized_start=1466
-  _globals['_SUMREQUEST']._serialized_end=1512
-  _globals['_SEEDS']._serialized_start=1514
-  _globals['_SEEDS']._serialized_end=1612
-  _globals['_SEEDS_SEEDSENTRY']._serialized_start=1568
-  _globals['_SEEDS_SEEDSENTRY']._serialized_end=1612
+  _globals['_HEADER']._serialized_end=824
+  _globals['_LABEL']._serialized_start=826
+  _globals['_LABEL']._serialized_end=890
+  _globals['_MANIFEST']._serialized_start=892
+  _globals['_MANIFEST']._serialized_end=953
+  _globals['_RECEIPT']._serialized_start=956
+  _globals['_RECEIPT']._serialized_end=1107
+  _globals['_RECEIPT_SIGNATURESENTRY']._serialized_start=1058
+  _globals['_RECEIPT_SIGNATURESENTRY']._serialized_end=1107
+  _globals['_REPORT']._serialized_start=1110
+  _globals['_REPORT']._serialized_end=1330
+  _globals['_REPORT_EXCUSESENTRY']._serialized_start=1264
+  _globals['_REPORT_EXCUSESENTRY']._serialized_end=1330
+  _globals['_EXCUSE']._serialized_start=1332
+  _globals['_EXCUSE']._serialized_end=1371
+  _globals['_SKETCHREQUEST']._serialized_start=1373
+  _globals['_SKETCHREQUEST']._serialized_end=1435
+  _globals['_SKETCHSHARE']._serialized_start=1437
+  _globals['_SKETCHSHARE']._serialized_end=1486
+  _globals['_SUMREQUEST']._serialized_start=1488
+  _globals['_SUMREQUEST']._serialized_end=1534
+  _globals['_SEEDS']._serialized_start=1536
+  _globals['_SEEDS']._serialized_end=1634
+  _globals['_SEEDS_SEEDSENTRY']._serialized_start=1590
+  _globals['_SEEDS_SEEDSENTRY']._serialized_end=1634
 # @@protoc_insertion_point(module_scope)

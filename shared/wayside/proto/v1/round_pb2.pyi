@@ -234,12 +234,15 @@ class Header(_message.Message):
     BUNDLE_HASHES_FIELD_NUMBER: _builtins.int
     SEED_HASHES_FIELD_NUMBER: _builtins.int
     SCALED_DOWN_FIELD_NUMBER: _builtins.int
+    ROUND_NUMBER_FIELD_NUMBER: _builtins.int
     kind: Global___Kind.ValueType
     vehicle: _builtins.str
     made_at: _builtins.float
     round: _builtins.bytes
     model: _builtins.bytes
     body_hash: _builtins.bytes
+    round_number: _builtins.int
+    """From its saved envelope, a restarted vehicle knows which rounds are behind it."""
     @_builtins.property
     def bundle_hashes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
     @_builtins.property
@@ -260,10 +263,11 @@ class Header(_message.Message):
         bundle_hashes: _abc.Iterable[_builtins.bytes] | None = ...,
         seed_hashes: _abc.Iterable[_builtins.bytes] | None = ...,
         scaled_down: _abc.Iterable[_builtins.str] | None = ...,
+        round_number: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body_hash", b"body_hash", "bundle_hashes", b"bundle_hashes", "kind", b"kind", "made_at", b"made_at", "model", b"model", "round", b"round", "scaled_down", b"scaled_down", "seed_hashes", b"seed_hashes", "vehicle", b"vehicle"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body_hash", b"body_hash", "bundle_hashes", b"bundle_hashes", "kind", b"kind", "made_at", b"made_at", "model", b"model", "round", b"round", "round_number", b"round_number", "scaled_down", b"scaled_down", "seed_hashes", b"seed_hashes", "vehicle", b"vehicle"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
