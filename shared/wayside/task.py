@@ -1,6 +1,7 @@
 """The one interface through which a fleet reaches a model and its data."""
 
 import importlib
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -71,10 +72,12 @@ class Task(ABC):
 
 
 def load_task(reference: str, setup: TaskSetup) -> Task:
-    """Build the task that `MODULE:NAME` names."""
+    """Build the task that `MODULE:NAME` names. The module may lie in the working folder."""
     module, _, name = reference.partition(":")
     if not (module and name):
         raise InputError(f"a task is named as MODULE:NAME, not {reference!r}")
+    if reference != DEFAULT_TASK and (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)  # Last, so that the user's files shadow no library.
     try:
         task_class = getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError) as error:

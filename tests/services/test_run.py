@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -79,3 +80,37 @@ def test_the_benchmark_measures_a_real_round(wayside):
     assert 0 < figures.pop("max_error") < 1e-6
     assert figures.keys() == {"wall_s", "vehicle_cpu_s", "rsu_cpu_s", "reputation_cpu_s", "rsu_peak_rss_mb"}
     assert min(figures.values()) > 0
+
+
+OWN_TASK = """
+import torch
+from torch import nn
+from wayside.task import Task
+
+class FirstInput(Task):
+    def build_model(self):
+        return nn.Sequential(nn.Linear(100, 128), nn.BatchNorm1d(128), nn.ReLU(), nn.Linear(128, 1))
+
+    def error(self, model):
+        inputs = torch.randn(256, 100)
+        return (model(inputs)[:, 0] - inputs[:, 0]).square().mean()
+
+    def train(self, model, turn):
+        for _ in range(40):
+            model.zero_grad()
+            self.error(model).backward()
+            for weights in model.parameters():
+                weights.data -= 0.02 * weights.grad
+
+    def evaluate(self, model):
+        return {"error": self.error(model).item()}
+"""
+
+
+def test_a_task_from_the_working_folder_is_trained(tmp_path):
+    (tmp_path / "own.py").write_text(OWN_TASK)
+    (tmp_path / "secrets.py").write_text("raise SystemExit('the standard library was shadowed')")
+    fleet = ["--vehicles", "3", "--rsus", "2", "--threshold", "2", "--port", str(*free_ports(1))]
+    command = [Path(sys.executable).with_name("wayside"), "run", "--out", "out", "--task", "own:FirstInput"]
+    report = json.loads(subprocess.check_output([*command, *fleet, "--rounds", "3", "--json"], cwd=tmp_path))
+    assert report["metrics"]["error"] < 0.2

@@ -32,7 +32,7 @@ def run(
     model_source: options.ModelSource = "download",
     as_json: JsonFlag = False,
 ) -> None:
-    """Train with a whole fleet on this machine, each service in its own process."""
+    """Train with a whole fleet on this machine. Each service gets its own process."""
     from wayside_services.testbed.local_run import Observer, run_fleet
     from wayside_services.testbed.plan import Plan
 

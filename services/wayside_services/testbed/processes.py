@@ -73,7 +73,7 @@ class Processes:
         inherited = {key: value for key, value in os.environ.items() if not key.startswith(PREFIX)}
         with self.log(name).open("ab") as log:
             process = self.running[name] = subprocess.Popen(
-                [sys.executable, *launch.arguments],
+                [sys.executable, "-P", *launch.arguments],  # -P: files in the working folder shadow nothing.
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE if launch.talks else log,
                 stderr=log,
