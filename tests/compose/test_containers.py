@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.compose.stack import RSUS, SERVICES, VEHICLES
+from tests.compose.stack import ROOT, RSUS, SERVICES, VEHICLES
 from tests.support.fleet import eventually
 
 pytestmark = pytest.mark.compose
@@ -125,3 +125,10 @@ def test_chaos_touches_no_other_container(stack):
         assert stack.project in stack.wayside("chaos", "kill", "rsu-1", "--project", "absent", code=2)
     finally:
         twin.remove(force=True, v=True)
+
+
+def test_a_safety_report_is_handed_in_as_the_manual_says(stack, tmp_path):
+    (report := tmp_path / "report.html").write_text("<h1>Assessed</h1>")
+    (command,) = re.findall(r"Show a safety report.*`(.+)`", (ROOT / "docs" / "testbed.md").read_text())
+    stack.run("sh", "-c", command.replace("< report.html", f"< '{report}'"))
+    assert stack.client.request("GET", "/v1/safety") == report.read_bytes()
