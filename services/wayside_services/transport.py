@@ -31,6 +31,7 @@ LINK_OPTIONS: list[tuple[str, Any]] = [
     # Training leaves links idle, and a paused or cut-off peer closes nothing: pings tell the two apart.
     ("grpc.keepalive_time_ms", 2_000),
     ("grpc.keepalive_timeout_ms", 4_000),
+    ("grpc.http2.ping_timeout_ms", 4_000),  # Without it, a frozen peer is given a minute.
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.max_pings_without_data", 0),
 ]
@@ -103,13 +104,20 @@ class Dialler(Generic[Stub]):
         self._certified_at = 0
 
     def __getitem__(self, rsu: str) -> Stub:
+        return self._line(rsu).stub
+
+    def is_connected(self, rsu: str) -> bool:
+        """If not, this starts connecting."""
+        return self._line(rsu).channel.get_state(try_to_connect=True) == grpc.ChannelConnectivity.READY
+
+    def _line(self, rsu: str) -> _Line[Stub]:
         if (modified := self._folder.certificate.stat().st_mtime_ns) != self._certified_at:
             self._member.certificate = certificate_der(self._folder)
             self._lines, self._certified_at = {}, modified
         if rsu not in self._lines or self._lines[rsu].is_stuck():
             channel = dial(self._folder, rsu, self._member.fleet.rsu(rsu).address)
             self._lines[rsu] = _Line(channel, self._make_stub(channel), time.monotonic())
-        return self._lines[rsu].stub
+        return self._lines[rsu]
 
 
 def dial(folder: MemberFolder, rsu: str, address: str) -> grpc.aio.Channel:

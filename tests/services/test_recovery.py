@@ -74,8 +74,8 @@ def test_rounds_go_on_with_three_rsus_wait_with_two_and_say_why(fleet):
 
 
 def test_a_vehicle_moves_to_another_rsu_mid_upload(fleet):
-    fleet.more_rounds()
-    rsu = fleet.client.get("/v1/vehicles/vehicle-2")["rsu"]
+    rsu = "rsu-2"
+    eventually(lambda: fleet.client.get("/v1/vehicles/vehicle-2")["rsu"] == rsu)
     fleet.order(rsu, "die-mid-upload")
     fleet.await_death(rsu)
     record = ended(fleet, fleet.status()["round"])
@@ -90,6 +90,13 @@ def test_a_vehicle_moves_to_another_rsu_mid_upload(fleet):
     eventually(lambda: not any(path.exists() for path in halves))
 
 
+def test_a_vehicle_returns_to_its_own_rsu(fleet):
+    fleet.kill("rsu-3")
+    eventually(lambda: fleet.client.get("/v1/vehicles/vehicle-3")["rsu"] != "rsu-3")
+    fleet.start("rsu-3")
+    eventually(lambda: fleet.client.get("/v1/vehicles/vehicle-3")["rsu"] == "rsu-3")
+
+
 def test_an_rsu_with_a_wiped_disk_sits_out_and_then_rejoins(fleet):
     fleet.kill("rsu-4")
     shutil.rmtree(fleet.member("rsu-4").state)
@@ -99,9 +106,11 @@ def test_an_rsu_with_a_wiped_disk_sits_out_and_then_rejoins(fleet):
 
 
 def test_a_frozen_rsu_is_left_behind_and_taken_back(fleet):
-    process = fleet.processes.running[rsu := fleet.client.get("/v1/vehicles/vehicle-1")["rsu"]]
+    process = fleet.processes.running[rsu := "rsu-1"]
+    eventually(lambda: fleet.client.get("/v1/vehicles/vehicle-1")["rsu"] == rsu)
     process.send_signal(signal.SIGSTOP)
     try:
+        eventually(lambda: fleet.client.get("/v1/vehicles/vehicle-1")["rsu"] != rsu, seconds=40)
         (record,) = fleet.more_rounds()
         assert (len(record["selected"]), rsu in record["rsus"]) == (3, False)
         fleet.until(lambda status: status["rsus_alive"] == 4)

@@ -1,6 +1,8 @@
 """The vehicle's link: it listens to one RSU, and moves to the next when that one fails it."""
 
 import asyncio
+import itertools
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
@@ -26,25 +28,33 @@ class Radio:
         self.changes = Changes()
         self._folder, self._participant, self._fleet = folder, participant, participant.member.fleet
         self._dialler = Dialler(folder, participant.member, RadioStub)
+        self._rsus = deque(self._fleet.points)
+        self._rsus.rotate(-_home(participant.member.name))
+        self._tries = itertools.cycle(self._rsus)
         self._leave = asyncio.Event()
         self._troubles: dict[str, str] = {}
 
     async def stay_attached(self) -> None:
-        rsus, turn = list(self._fleet.points), _home(self._participant.member.name)
         while True:
-            rsu, self._leave = rsus[turn % len(rsus)], asyncio.Event()
+            rsu, self._leave = next(self._tries), asyncio.Event()
             try:
                 await unless(self._leave, self._listen(rsu))
             except (Refused, Unavailable) as trouble:
                 if self._troubles.get(rsu) != str(trouble):
                     warn("cannot use an RSU", rsu=rsu, reason=str(trouble))
                 self._troubles[rsu] = str(trouble)
-            self.rsu, turn = None, turn + 1
+            self.rsu = None
             await asyncio.sleep(_BETWEEN_TRIES_S)
 
     def leave(self, rsu: str) -> None:
         if self.rsu == rsu:
             self.rsu = None
+            self._leave.set()
+
+    def return_home(self) -> None:
+        """Otherwise each outage would leave more of the fleet on fewer RSUs."""
+        if self.rsu not in (None, home := self._rsus[0]) and self._dialler.is_connected(home):
+            self._tries, self.rsu = itertools.cycle(self._rsus), None
             self._leave.set()
 
     async def download_model(self, rsu: str, model: bytes) -> memoryview:

@@ -59,6 +59,7 @@ class Vehicle:
         if isinstance(duty, Training):
             terms = duty.round.terms
             model = await self._fetch_model(terms.models[0], rsu)
+            self._radio.return_home()  # The link is idle while it trains.
             log("training", round=terms.number)
             turn = Turn(terms.rounds_published, terms.rounds_planned or None, terms.number)
             self._participant.trained(duty, await asyncio.to_thread(self._train, model, turn))
