@@ -1,37 +1,35 @@
-"""Mutual-TLS gRPC: dialling RSUs by their certified names, and moving large values in chunks."""
+"""Mutual-TLS gRPC: dialling RSUs by their certified names, and saying why a call failed."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, BinaryIO, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import grpc
-import numpy as np
 
-from wayside.proto.v1.rsu_pb2 import Chunk
 from wayside.protocol.identity import dns_name
 from wayside.protocol.members import Member
 from wayside.protocol.wire import Refused
+from wayside_services.chunks import FramingChannel
 from wayside_services.credentials import certificate_der
 from wayside_services.folders import MemberFolder
 
 Stub = TypeVar("Stub")
 Message = TypeVar("Message")
 
-CHUNK_BYTES = 2 * 1024 * 1024
-"""Each message costs Python time, and gRPC takes none above 4 MiB."""
+_WINDOW_BYTES = 4 * 2**20
 
 LINK_OPTIONS: list[tuple[str, Any]] = [
     # A fixed window bounds what each transfer can leave waiting in the receiver's memory.
     ("grpc.http2.bdp_probe", 0),
-    ("grpc.http2.lookahead_bytes", 2 * CHUNK_BYTES),
-    ("grpc.http2.max_frame_size", 2 * CHUNK_BYTES),
+    ("grpc.http2.lookahead_bytes", _WINDOW_BYTES),
+    ("grpc.http2.max_frame_size", _WINDOW_BYTES),
     # Training leaves links idle, and a paused or cut-off peer closes nothing: pings tell the two apart.
-    ("grpc.keepalive_time_ms", 2_000),
-    ("grpc.keepalive_timeout_ms", 4_000),
-    ("grpc.http2.ping_timeout_ms", 4_000),  # Without it, a frozen peer is given a minute.
+    ("grpc.keepalive_time_ms", 4_000),
+    ("grpc.keepalive_timeout_ms", 3_000),
+    ("grpc.http2.ping_timeout_ms", 3_000),  # Without it, a frozen peer is given a minute.
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.max_pings_without_data", 0),
 ]
@@ -116,7 +114,9 @@ class Dialler(Generic[Stub]):
             self._lines, self._certified_at = {}, modified
         if rsu not in self._lines or self._lines[rsu].is_stuck():
             channel = dial(self._folder, rsu, self._member.fleet.rsu(rsu).address)
-            self._lines[rsu] = _Line(channel, self._make_stub(channel), time.monotonic())
+            self._lines[rsu] = _Line(
+                channel, self._make_stub(cast(grpc.aio.Channel, FramingChannel(channel))), time.monotonic()
+            )
         return self._lines[rsu]
 
 
@@ -127,36 +127,6 @@ def dial(folder: MemberFolder, rsu: str, address: str) -> grpc.aio.Channel:
     )
     name = ("grpc.ssl_target_name_override", dns_name(rsu, "rsu"))
     return grpc.aio.secure_channel(f"dns:///{address}", credentials, [name, *LINK_OPTIONS, *_DIALLING])
-
-
-def pieces(content: bytes | memoryview) -> Iterator[bytes]:
-    view = memoryview(content)
-    for start in range(0, len(view), CHUNK_BYTES):
-        yield bytes(view[start : start + CHUNK_BYTES])
-
-
-def file_chunks(file: BinaryIO) -> Iterator[Chunk]:
-    while content := file.read(CHUNK_BYTES):
-        yield Chunk(content=content)
-
-
-async def contents(chunks: AsyncIterable[Any], limit: int) -> AsyncIterator[bytes]:
-    """Each message's `content`; refuses as soon as there is more than `limit` in all."""
-    received = 0
-    async for chunk in chunks:
-        content = chunk.content
-        received += len(content)
-        if not content or received > limit:
-            raise Refused(f"more than the {limit} bytes expected" if content else "an empty chunk")
-        yield content
-
-
-async def collect(chunks: AsyncIterable[Chunk], limit: int) -> memoryview:
-    buffer, size = np.empty(limit, np.uint8).data, 0
-    async for content in contents(chunks, limit):
-        buffer[size : size + len(content)] = content
-        size += len(content)
-    return buffer[:size]
 
 
 async def read_within(call: grpc.aio.UnaryStreamCall[Any, Message], seconds: float | None) -> Message:

@@ -117,6 +117,8 @@ def test_the_word_that_equals_p_is_drawn_again():
     drawn = np.concatenate([pad.fill(np.empty(size, np.uint32)) for size in (100, position)])
     assert drawn.tolist() == naive.pad(seed, drawn.size)
     assert drawn.max() < P
+    mask(masked := np.zeros(drawn.size, np.uint32), [seed])
+    assert masked.tolist() == [-element % P for element in drawn.tolist()]
 
 
 def test_an_upload_that_ends_early_is_an_error():

@@ -9,6 +9,8 @@ import signal
 import sys
 from pathlib import Path
 
+import grpc
+
 import wayside_services.cli.main
 from wayside.protocol.answers import Answers
 from wayside.sharing.field import combine, from_bytes
@@ -51,7 +53,7 @@ async def dying_receive(self, held, chunks, honest=Unit.receive):
     async def until_ordered():
         async for chunk in chunks:
             yield chunk
-            if type(chunk).__name__ == "EnvelopePart" and order() == ["die-mid-upload"]:
+            if not isinstance(chunks, grpc.aio.Call) and order() == ["die-mid-upload"]:
                 kill(name)
 
     await honest(self, held, until_ordered())

@@ -8,9 +8,10 @@ from wayside.proto.v1.rsu_pb2 import Nothing
 from wayside.proto.v1.rsu_pb2_grpc import BackhaulStub
 from wayside.protocol.coordinator import Question
 from wayside.protocol.wire import Refused
+from wayside_services.chunks import collect, file_chunks
 from wayside_services.reputation.leader import Leader
 from wayside_services.runtime import unless, wait_for
-from wayside_services.transport import Dialler, Unavailable, calling, collect, file_chunks, read_within
+from wayside_services.transport import Dialler, Unavailable, calling, read_within
 
 _SILENCE_S = 4.0
 """An RSU reports every second."""

@@ -4,7 +4,6 @@ import asyncio
 import shutil
 from collections.abc import AsyncIterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from io import BufferedReader
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,9 +16,9 @@ from wayside.proto.v1.round_pb2 import Manifest
 from wayside.protocol.ledger import Ledger
 from wayside.protocol.roadside import Held
 from wayside.protocol.wire import Refused
-from wayside_services import envelope_file
+from wayside_services import envelope_file, uncached
+from wayside_services.chunks import contents
 from wayside_services.folders import MemberFolder
-from wayside_services.transport import contents
 
 
 class Disk:
@@ -43,18 +42,18 @@ class Disk:
 
     def manifests(self, round_hash: bytes) -> Iterator[Manifest]:
         for path in sorted((self._envelopes / round_hash.hex()).glob("[!.]*")):
-            with path.open("rb") as file, suppress(Refused):
+            with path.open("rb", buffering=0) as file, suppress(Refused):
                 yield envelope_file.read_manifest(file)
 
     @contextmanager
-    def body(self, round_hash: bytes, name: bytes) -> Iterator[BufferedReader]:
-        with self._envelope(round_hash, name).open("rb") as file:
+    def body(self, round_hash: bytes, name: bytes) -> Iterator[uncached.Reader]:
+        with uncached.reader(self._envelope(round_hash, name)) as file:
             envelope_file.read_manifest(file)
             yield file
 
     async def receive_body(self, held: Held, chunks: AsyncIterable[Any], size: int) -> None:
         with ExitStack() as stack:
-            file = stack.enter_context(atomic_file(self._envelope(held.header.round, held.name)))
+            file = stack.enter_context(uncached.atomic_writer(self._envelope(held.header.round, held.name)))
             envelope_file.write_manifest(file, held.manifest)
             if await _copy(chunks, file, size, held.header.body_hash) != size:
                 raise Refused(f"the envelope's body is shorter than the model's {size} bytes")
@@ -86,7 +85,9 @@ def delete(paths: list[Path]) -> None:
             path.unlink(missing_ok=True)
 
 
-async def _copy(chunks: AsyncIterable[Any], file: BinaryIO, limit: int, expected: bytes) -> int:
+async def _copy(
+    chunks: AsyncIterable[Any], file: BinaryIO | uncached.Writer, limit: int, expected: bytes
+) -> int:
     hasher, size = blake3(), 0
     async for content in contents(chunks, limit):
         hasher.update(content)

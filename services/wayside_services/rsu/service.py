@@ -6,6 +6,7 @@ from grpc_health.v1 import health, health_pb2_grpc
 from wayside.proto.v1 import rsu_pb2_grpc
 from wayside.protocol.members import Member
 from wayside_services.addresses import listen, split_address
+from wayside_services.chunks import FramingInterceptor
 from wayside_services.credentials import load_member
 from wayside_services.folders import MemberFolder
 from wayside_services.rsu.servicers import Backhaul, Peer, Radio
@@ -34,7 +35,7 @@ async def start_server(folder: MemberFolder, member: Member, bind: str | None = 
     address = bind or member.fleet.rsu(member.name).address
     listen(*split_address(address)).close()  # gRPC would not say why it cannot bind.
     unit = Unit(folder, member)
-    server = grpc.aio.server(options=[*LINK_OPTIONS, *_SERVING])
+    server = grpc.aio.server(interceptors=[FramingInterceptor()], options=[*LINK_OPTIONS, *_SERVING])
     rsu_pb2_grpc.add_RadioServicer_to_server(Radio(unit), server)
     rsu_pb2_grpc.add_PeerServicer_to_server(Peer(unit), server)
     rsu_pb2_grpc.add_BackhaulServicer_to_server(Backhaul(unit), server)

@@ -25,9 +25,10 @@ from wayside.proto.v1.round_pb2 import (
 from wayside.proto.v1.rsu_pb2 import Chunk, CopyRequest, EnvelopePart, Name, Nothing, Signature
 from wayside.protocol.identity import Role
 from wayside.protocol.wire import Refused
+from wayside_services.chunks import chunks_of, file_chunks
 from wayside_services.rsu.unit import Unit
 from wayside_services.runtime import log, wait_for, warn
-from wayside_services.transport import Unavailable, file_chunks, pieces
+from wayside_services.transport import Unavailable
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
@@ -86,8 +87,10 @@ class Radio(_Guarded, rsu_pb2_grpc.RadioServicer):
                 while self.unit.followers and (bulletin := self.roadside.bulletin):
                     notice = self.unit.notices.next()
                     await self.identify(context)
-                    if bulletin is not sent:
-                        yield (sent := bulletin).signed
+                    # Scoring and sealing are nothing to a vehicle, so it is not woken for them.
+                    if sent != (open_round := self.roadside.round_hash if bulletin.uploads_open else b""):
+                        sent = open_round
+                        yield bulletin.signed
                     await notice.wait()
             finally:
                 self.unit.listeners[vehicle] -= 1
@@ -115,8 +118,8 @@ class Radio(_Guarded, rsu_pb2_grpc.RadioServicer):
 
     async def DownloadSumShare(self, request: Name, context: Context) -> AsyncIterator[Chunk]:
         async with self.caller(context):
-            for content in pieces(self.unit.published_share(request.hash).data.cast("B")):
-                yield Chunk(content=content)
+            for chunk in chunks_of(self.unit.published_share(request.hash).data.cast("B")):
+                yield chunk
 
     async def Offer(self, request: Manifest, context: Context) -> Receipt:
         async with self.caller(context) as vehicle:
@@ -126,7 +129,7 @@ class Radio(_Guarded, rsu_pb2_grpc.RadioServicer):
     async def Upload(self, request_iterator: AsyncIterator[EnvelopePart], context: Context) -> Receipt:
         async with self.caller(context) as vehicle:
             first = await anext(aiter(request_iterator), EnvelopePart())
-            if not first.HasField("manifest"):
+            if first.content or not first.HasField("manifest"):
                 raise Refused("an upload starts with its manifest")
             held = self.roadside.admit_upload(vehicle, first.manifest, time.time())
             # One upload per vehicle bounds the disk. The newer wins, so a dead link never blocks a retry.
@@ -215,5 +218,5 @@ class Backhaul(_Guarded, rsu_pb2_grpc.BackhaulServicer):
         async with self.caller(context):
             share = await self.unit.sum(request)
             log("summed", envelopes=len(request.envelopes))
-            for content in pieces(share.data.cast("B")):
-                yield Chunk(content=content)
+            for chunk in chunks_of(share.data.cast("B")):
+                yield chunk

@@ -129,7 +129,7 @@ class Unit:
 
     async def sketch(self, request: SketchRequest) -> list[SketchShare]:
         await self._complete(request)
-        envelopes = self.roadside.pledge_sketch(request)
+        envelopes, self._sealed = self.roadside.pledge_sketch(request), None
         return await self._compute(lambda answers: answers.sketches(request, envelopes))
 
     async def sum(self, request: SumRequest) -> Elements:

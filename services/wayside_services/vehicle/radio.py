@@ -13,9 +13,10 @@ from wayside.protocol.envelope import Envelope, check_receipt
 from wayside.protocol.participant import Participant
 from wayside.protocol.wire import Refused, digest
 from wayside.sharing.field import Elements, from_bytes
+from wayside_services.chunks import chunks_of, collect, collect_into
 from wayside_services.folders import MemberFolder
 from wayside_services.runtime import Changes, log, unless, warn
-from wayside_services.transport import Dialler, Unavailable, calling, collect, pieces, read_within
+from wayside_services.transport import Dialler, Unavailable, calling, read_within
 from wayside_services.vehicle import heartbeat
 
 _FIRST_NOTICE_S = 1.0
@@ -57,10 +58,10 @@ class Radio:
             self._tries, self.rsu = itertools.cycle(self._rsus), None
             self._leave.set()
 
-    async def download_model(self, rsu: str, model: bytes) -> memoryview:
+    async def download_model(self, rsu: str, model: bytes, buffer: memoryview) -> memoryview:
         with calling():
             call = self._dialler[rsu].DownloadModel(Name(hash=model))
-            content = await collect(call, self._fleet.largest_model_bytes)
+            content = await collect_into(buffer, call)
         if digest(content) != model:
             raise Unavailable("its model does not match the signed hash")
         return content
@@ -79,24 +80,24 @@ class Radio:
                 return shares
         return None
 
-    async def deliver(self, rsu: str, item: Envelope | Excuse) -> int:
-        """Returns the bytes that it took."""
+    async def deliver(self, rsu: str, item: Envelope | Excuse, *, is_new: bool) -> int:
+        """Returns the bytes that it took. An envelope that is not new may be at the RSU already."""
         stub = self._dialler[rsu]
         with calling():
             if isinstance(item, Excuse):
                 await stub.Decline(item)
                 return item.ByteSize()
-            sent = item.manifest.ByteSize()
+            sent = 0 if is_new else item.manifest.ByteSize()
 
             async def parts() -> AsyncIterator[EnvelopePart]:
                 nonlocal sent
                 sent += item.manifest.ByteSize()
                 yield EnvelopePart(manifest=item.manifest)
-                for content in pieces(item.body):
-                    sent += len(content)
-                    yield EnvelopePart(content=content)
+                for chunk in chunks_of(item.body):
+                    sent += len(chunk.content)
+                    yield chunk
 
-            if not (receipt := await stub.Offer(item.manifest)).signatures:
+            if is_new or not (receipt := await stub.Offer(item.manifest)).signatures:
                 receipt = await stub.Upload(parts())
         if receipt.label != item.manifest.label:
             raise Unavailable("its receipt is for another envelope")

@@ -5,6 +5,8 @@ import time
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from wayside.checkpoint import Checkpoint
 from wayside.learner import Trainer
 from wayside.protocol.envelope import Envelope, NotFinite
@@ -38,6 +40,11 @@ class Vehicle:
         self._participant = Participant(member, load_envelope(self._outbox))
         self._radio = Radio(folder, self._participant)
         self._model: _Model | None = None
+        self._is_new = False
+        # A vehicle has one model, one result and one envelope at a time, so their memory is reused.
+        self._download = np.empty(member.fleet.largest_model_bytes, np.uint8).data
+        self._update = np.empty(sum(member.fleet.sizes), np.float32)
+        self._body = np.empty(self._update.size, np.uint32)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -66,21 +73,22 @@ class Vehicle:
         elif isinstance(duty, Sharing):
             try:
                 self._participant.saved(await asyncio.to_thread(self._seal, duty))
+                self._is_new = True
             except NotFinite as error:
                 warn("declining", round=duty.round.terms.number, reason=str(error))
                 self._participant.declined(duty.round, str(error))
         else:
-            log("delivered", rsu=rsu, bytes=await self._radio.deliver(rsu, duty.item))
+            is_new, self._is_new = self._is_new, False
+            log("delivered", rsu=rsu, bytes=await self._radio.deliver(rsu, duty.item, is_new=is_new))
             if self._radio.rsu == rsu:  # One that has sent this vehicle away cannot report the receipt.
                 self._participant.delivered()
 
     def _train(self, model: Checkpoint, turn: Turn) -> Reals:
-        return difference(
-            self._member.fleet.segments, self._trainer.train(model.tensors, turn), model.tensors
-        )
+        trained = self._trainer.train(model.tensors, turn)
+        return difference(self._member.fleet.segments, trained, model.tensors, self._update)
 
     def _seal(self, duty: Sharing) -> Envelope:
-        envelope = duty.seal(self._member, time.time())
+        envelope = duty.seal(self._member, time.time(), self._body)
         save_envelope(self._outbox, envelope)
         return envelope
 
@@ -88,7 +96,10 @@ class Vehicle:
         if self._model is None or self._model.hash != wanted:
             checkpoint = await self._rebuild(wanted) if self._source == "shares" else None
             if checkpoint is None:
-                checkpoint = Checkpoint.from_bytes(await self._radio.download_model(rsu, wanted))
+                self._model = None  # Its memory is overwritten, even if the download fails.
+                checkpoint = Checkpoint.from_bytes(
+                    await self._radio.download_model(rsu, wanted, self._download)
+                )
             self._model = _Model(wanted, checkpoint)
         return self._model.checkpoint
 

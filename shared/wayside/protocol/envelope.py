@@ -46,6 +46,7 @@ def seal_update(
     now: float,
     damping: float = 1.0,
     kind: Kind.ValueType = KIND_UPDATE,
+    body: Elements | None = None,
 ) -> Envelope:
     """Share `damping * update`, with any segment above its bound scaled down and declared."""
     fleet, terms = vehicle.fleet, round_.terms
@@ -58,7 +59,7 @@ def seal_update(
             scaled_down.append(segment.name)
         scales.append(scale * (bound / norm if segment.name in scaled_down else damping))
     header = Header(kind=kind, made_at=now, model=model, scaled_down=scaled_down)
-    return seal_elements(vehicle, round_, fixed_point.encode(update, fleet.sizes, scales), header)
+    return seal_elements(vehicle, round_, fixed_point.encode(update, fleet.sizes, scales, body), header)
 
 
 def seal_elements(vehicle: Member, round_: Round, elements: Elements, header: Header) -> Envelope:

@@ -69,9 +69,11 @@ def plan_segments(tensors: Tensors, heads: Mapping[str, Sequence[str]]) -> list[
     return [_segment(name, group) for name, group in groups.items()]
 
 
-def difference(segments: Sequence[Segment], trained: Tensors, base: Tensors) -> Reals:
+def difference(
+    segments: Sequence[Segment], trained: Tensors, base: Tensors, out: Reals | None = None
+) -> Reals:
     """A vehicle's update. Variances travel as changes in their logarithm."""
-    update = np.empty(sum(segment.size for segment in segments), np.float32)
+    update = np.empty(sum(segment.size for segment in segments), np.float32) if out is None else out
     with np.errstate(invalid="ignore", over="ignore"):  # The sender refuses what is not finite.
         for name, place in _places(segments):
             new, old = trained[name].reshape(-1), base[name].reshape(-1)

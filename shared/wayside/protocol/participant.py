@@ -32,9 +32,10 @@ class Sharing:
     model: bytes
     update: Reals = field(repr=False)
 
-    def seal(self, vehicle: Member, now: float) -> Envelope:
+    def seal(self, vehicle: Member, now: float, body: Elements | None = None) -> Envelope:
+        """`body` is memory to build the envelope in."""
         damping = 1 / math.sqrt(1 + (self.round.model_age(self.model) or 0))
-        return seal_update(vehicle, self.round, self.update, self.model, now, damping)
+        return seal_update(vehicle, self.round, self.update, self.model, now, damping, body=body)
 
 
 @dataclass(frozen=True)

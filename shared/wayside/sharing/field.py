@@ -42,12 +42,18 @@ def segment_slices(sizes: Sequence[int]) -> Iterator[slice]:
         start += size
 
 
+@kernel("uint32", "uint32")
+def folded_product(value: np.uint32, factor: int) -> np.uint64:
+    """Congruent to the product and below 2^33, so 2^31 of them can be added before `drain`."""
+    product = np.uint64(value) * np.uint64(factor)
+    return (product & _P) + (product >> _BITS)
+
+
 @kernel(writes("uint64"), reads("uint32"), "uint32")
 def accumulate(total: Unreduced, values: Elements, factor: int) -> None:
-    """total += factor * values. Each term is folded below 2^33, so 2^31 of them fit before `drain`."""
+    """total += factor * values."""
     for i in range(values.size):
-        product = np.uint64(values[i]) * np.uint64(factor)
-        total[i] += (product & _P) + (product >> _BITS)
+        total[i] += folded_product(values[i], factor)
 
 
 @kernel(writes("uint64"), writes("uint32"))

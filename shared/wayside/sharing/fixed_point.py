@@ -25,9 +25,11 @@ def norms(update: Reals, sizes: Sequence[int]) -> list[float]:
     return [math.sqrt(_sum_of_squares(update[segment])) for segment in segment_slices(sizes)]
 
 
-def encode(update: Reals, sizes: Sequence[int], scales: Sequence[float]) -> Elements:
+def encode(
+    update: Reals, sizes: Sequence[int], scales: Sequence[float], out: Elements | None = None
+) -> Elements:
     """Round stochastically, so that errors average out over a cohort. Scaled values must fit HALF."""
-    out = np.empty(update.size, np.uint32)
+    out = np.empty(update.size, np.uint32) if out is None else out
     noise, words = Pad(new_seed()), np.empty(min(BLOCK, update.size), np.uint32)
     for segment, scale in zip(segment_slices(sizes), scales, strict=True):
         for block in blocks(segment.start, segment.stop):

@@ -1,12 +1,13 @@
 """A seed's AES-256-CTR stream, cut into uniform field elements."""
 
 import secrets
+from collections.abc import Iterator
 
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
 
-from wayside.sharing.field import BLOCK, ELEMENT_BYTES, Elements, P
-from wayside.sharing.kernel import kernel, writes
+from wayside.sharing.field import BLOCK, ELEMENT_BYTES, Elements, P, Unreduced, folded_product
+from wayside.sharing.kernel import kernel, reads, writes
 
 SEED_BYTES = 32
 
@@ -32,12 +33,25 @@ class Pad:
 
     def fill(self, out: Elements) -> Elements:
         """Write the next `out.size` elements, at most a block."""
+        if _clear_top_bits(self._next_words(out)):
+            for index, element in self._redrawn(out):
+                out[index] = element
+        return out
+
+    def add_to(self, total: Unreduced, factor: int, scratch: Elements) -> None:
+        """total += factor * the next `scratch.size` elements, in one pass less than `fill` would take."""
+        if _accumulate_low_bits(total, self._next_words(scratch), factor):
+            for index, element in self._redrawn(scratch):  # P itself added nothing.
+                total[index] += element * factor % P
+
+    def _next_words(self, out: Elements) -> Elements:
         self._stream.update_into(_ZEROS[: out.nbytes], out.data.cast("B"))
-        if _clear_top_bits(out):
-            for index in np.flatnonzero(out == P):
-                out[index] = self._redraw(self._position + int(index))
         self._position += out.size
         return out
+
+    def _redrawn(self, words: Elements) -> Iterator[tuple[int, int]]:
+        for index in np.flatnonzero(words & _P == _P).tolist():
+            yield index, self._redraw(self._position - words.size + index)
 
     def _stream_for(self, nonce: int) -> CipherContext:
         """GCM is CTR from counter 2, and OpenSSL's GCM code is twice as fast as its CTR code."""
@@ -57,5 +71,16 @@ def _clear_top_bits(words: Elements) -> bool:
     for i in range(words.size):
         word = np.uint32(words[i] & _P)
         words[i] = word
+        found |= word == _P
+    return found
+
+
+@kernel(writes("uint64"), reads("uint32"), "uint32")
+def _accumulate_low_bits(total: Unreduced, words: Elements, factor: int) -> bool:
+    """Returns whether any word's low bits were P."""
+    found = False
+    for i in range(words.size):
+        word = np.uint32(words[i] & _P)
+        total[i] += folded_product(word, factor)
         found |= word == _P
     return found

@@ -53,7 +53,7 @@ class Workspace:
         accumulate(self.total, values, 1)
         words = self.words[: values.size]
         for pad, factor in pads:
-            accumulate(self.total, pad.fill(words), factor)
+            pad.add_to(self.total, factor, words)
         drain(self.total, values)
 
 
