@@ -139,6 +139,14 @@ def test_train_writes_a_model_that_knows_its_frames_and_can_be_fine_tuned(comman
         }
 
 
+def test_compiling_without_a_compiler_is_refused(command, scenes, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("CXX", "none")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    done = command("train", "--data", scenes, "--out", tmp_path, "--compile", *QUICK)
+    assert (done.code, "needs a C++ compiler" in done.err) == (2, True)
+
+
 def test_two_processes_under_torchrun_train_one_model(scenes, tmp_path):
     launch = "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", 2
     train = (

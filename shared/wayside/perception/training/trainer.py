@@ -1,5 +1,7 @@
 """The training step, and the order in which frames reach it."""
 
+import os
+import shutil
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, distributed
 
+from wayside.errors import InputError
 from wayside.perception.model.device import best_device, network_input, training_precision
 from wayside.perception.model.layers import Conv
 from wayside.perception.model.network import PerceptionModel
@@ -62,6 +65,10 @@ class Trainer:
 
     def compile(self) -> None:
         """Fuse the element-wise work. Part by part, so that skipping a head compiles nothing new."""
+        if self.device.type == "cpu" and not any(
+            map(shutil.which, (os.environ.get("CXX", "g++"), "clang++"))
+        ):
+            raise InputError("--compile needs a C++ compiler on a CPU; install g++, or leave the flag out")
         for part in (*self.model.children(), *self.losses.children()):
             part.compile(dynamic=False)
 
