@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import fcntl
+import gc
 import json
 import logging
 import os
@@ -13,6 +14,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
+
+import uvloop
 
 from wayside.errors import InputError
 from wayside.files import PARTIAL_SUFFIX
@@ -60,8 +63,9 @@ def run_service(name: str, state: Path, main: Callable[[], Coroutine[Any, Any, N
     claim_folder(state)
     for leftover in state.rglob(f".*{PARTIAL_SUFFIX}"):
         leftover.unlink()
+    gc.freeze()  # The libraries' objects live for good; no collection needs to walk them again.
     try:
-        asyncio.run(main())
+        uvloop.run(main())
     except ExceptionGroup as group:
         mistakes: BaseException | None = group.subgroup((InputError, OSError))
         while isinstance(mistakes, ExceptionGroup):

@@ -119,6 +119,8 @@ def test_the_word_that_equals_p_is_drawn_again():
     assert drawn.max() < P
     mask(masked := np.zeros(drawn.size, np.uint32), [seed])
     assert masked.tolist() == [-element % P for element in drawn.tolist()]
+    pads.Pad(seed).add_to(total := np.zeros(drawn.size, np.uint64), 5, masked)
+    assert (total % P).tolist() == [5 * element % P for element in drawn.tolist()]
 
 
 def test_an_upload_that_ends_early_is_an_error():

@@ -44,6 +44,12 @@ class Pad:
             for index, element in self._redrawn(scratch):  # P itself added nothing.
                 total[index] += element * factor % P
 
+    def subtract_from(self, values: Elements, scratch: Elements) -> None:
+        """values -= the next elements. With no product to make, 32-bit lanes do."""
+        if _subtract_low_bits(values, self._next_words(scratch)):
+            for index, element in self._redrawn(scratch):
+                values[index] = (int(values[index]) - element) % P
+
     def _next_words(self, out: Elements) -> Elements:
         self._stream.update_into(_ZEROS[: out.nbytes], out.data.cast("B"))
         self._position += out.size
@@ -82,5 +88,17 @@ def _accumulate_low_bits(total: Unreduced, words: Elements, factor: int) -> bool
     for i in range(words.size):
         word = np.uint32(words[i] & _P)
         total[i] += folded_product(word, factor)
+        found |= word == _P
+    return found
+
+
+@kernel(writes("uint32"), reads("uint32"))
+def _subtract_low_bits(values: Elements, words: Elements) -> bool:
+    """Returns whether any word's low bits were P."""
+    found = False
+    for i in range(words.size):
+        word = np.uint32(words[i] & _P)
+        difference = np.uint32(values[i] - word)
+        values[i] = min(difference, np.uint32(difference + _P))  # A negative one has wrapped to above P.
         found |= word == _P
     return found

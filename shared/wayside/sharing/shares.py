@@ -13,7 +13,7 @@ from typing import Protocol
 
 import numpy as np
 
-from wayside.sharing.field import BLOCK, Elements, P, accumulate, blocks, drain, lagrange_basis
+from wayside.sharing.field import BLOCK, Elements, accumulate, blocks, drain, lagrange_basis
 from wayside.sharing.pads import Pad
 
 
@@ -59,10 +59,11 @@ class Workspace:
 
 def mask(values: Elements, seeds: Sequence[bytes]) -> None:
     """Turn x into c, in place."""
-    pads = [(Pad(seed), P - 1) for seed in seeds]
-    workspace = Workspace(values.size)
+    pads, words = list(map(Pad, seeds)), np.empty(min(values.size, BLOCK), np.uint32)
     for block in blocks(0, values.size):
-        workspace.add_pads(values[block], pads)
+        part, scratch = values[block], words[: block.stop - block.start]
+        for pad in pads:
+            pad.subtract_from(part, scratch)
 
 
 class ShareReader:

@@ -93,7 +93,13 @@ def _to_slots(elements: Elements, first: int, count: int) -> None:
 
 @kernel(writes("uint64"), reads("uint32", 2), reads("uint32"))
 def scatter(tally: Unreduced, slots: NDArray[np.uint32], values: Elements) -> None:
-    for row in range(slots.shape[0]):
+    first, second, third = slots[0], slots[1], slots[2]
+    for i in range(values.size):  # The rows that every sketch has share one pass.
+        value = values[i]
+        tally[first[i]] += value
+        tally[second[i]] += value
+        tally[third[i]] += value
+    for row in range(MIN_ROWS, slots.shape[0]):
         row_slots = slots[row]
         for i in range(values.size):
             tally[row_slots[i]] += values[i]
