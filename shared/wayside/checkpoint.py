@@ -42,7 +42,7 @@ class Checkpoint:
         """Views into bytes that a signed hash vouches for. The library would copy them twice."""
         start = _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES], "little")
         header = json.loads(bytes(content[_LENGTH_BYTES:start]))
-        config, data = _read_config("the model", header.pop("__metadata__", {})), content[start:]
+        config, data = read_config("the model", header.pop("__metadata__", {})), content[start:]
         tensors = {
             name: np.frombuffer(data[slice(*entry["data_offsets"])], _dtype(entry["dtype"])).reshape(
                 entry["shape"]
@@ -57,7 +57,7 @@ class Checkpoint:
             raise InputError(f"there is no model file at {path}")
         try:
             with safe_open(path, framework="numpy") as file:
-                config = _read_config(path, file.metadata() or {})
+                config = read_config(path, file.metadata() or {})
                 return cls({name: file.get_tensor(name) for name in file.offset_keys()}, config)
         except SafetensorError as error:
             raise InputError(f"{path} is not a whole safetensors file: {error}") from error
@@ -68,7 +68,7 @@ def _dtype(name: str) -> str:
     return "?" if name == "BOOL" else f"<{name[0].lower()}{int(name[1:]) // 8}"
 
 
-def _read_config(path: Path | str, metadata: dict[str, str]) -> dict[str, Any]:
+def read_config(path: Path | str, metadata: dict[str, str]) -> dict[str, Any]:
     try:
         description = json.loads(metadata[_METADATA_KEY])
         version, config = description["format"], dict(description["config"])

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import onnxruntime
 
-from wayside.checkpoint import FORMAT, _read_config
+from wayside.checkpoint import FORMAT, read_config
 from wayside.errors import InputError
 from wayside.perception.config import ModelConfig
 from wayside.perception.data.frame import Floats
@@ -53,5 +53,5 @@ def load_onnx(path: Path) -> tuple[ModelConfig, OnnxNetwork]:
         session = open_session(path)
     except Exception as error:  # ONNX Runtime's errors share no narrower base class.
         raise InputError(f"{path} is not a whole ONNX model: {error}") from error
-    config = _read_config(path, session.get_modelmeta().custom_metadata_map)
+    config = read_config(path, session.get_modelmeta().custom_metadata_map)
     return ModelConfig.from_json(config, path), OnnxNetwork(session)

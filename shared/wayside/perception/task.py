@@ -93,7 +93,7 @@ class PerceptionTask(Task):
         if self._trainer is None or self._trainer.model is not model:
             cache = self._trainer.cache if self._trainer else FrameCache(self.train_frames, self.model_config)
             self._trainer = Trainer(model, cache, _RATES)
-        seed = self.setup.seed % 2**32, self.setup.part, turn.rounds_published
+        seed = self.setup.seed % 2**32, self.setup.part, turn.rounds_published, turn.number
         batches = shuffled_batches(len(self.train_frames), _BATCH_SIZE, seed)
         view = View(road_window(self.model_config.image_size), zoom_spread=0.2, colour=0.7)
         steps = (
