@@ -48,3 +48,13 @@ demo: install
 
 bench: install
 	$(BIN)/python benchmarks/secure_aggregation.py
+	$(BIN)/python benchmarks/status_latency.py
+	$(BIN)/python -m benchmarks.perception latency
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.perception throughput
+	$(BIN)/python -m benchmarks.perception labels
+ifdef WAYSIDE_TEST_DATA
+	$(BIN)/python benchmarks/endurance.py --data "$(WAYSIDE_TEST_DATA)/bdd100k-native" --image-size 96x64 --vehicles 3
+	$(BIN)/python benchmarks/fault_trees.py "$(WAYSIDE_TEST_DATA)/fault-trees/aralia"
+else
+	@echo 'The endurance and fault-tree benchmarks need WAYSIDE_TEST_DATA, and the latter needs scram.'
+endif
