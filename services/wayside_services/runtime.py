@@ -7,6 +7,7 @@ import gc
 import json
 import logging
 import os
+import signal
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
@@ -55,6 +56,7 @@ class _JsonLines(logging.Formatter):
 
 def run_service(name: str, state: Path, main: Callable[[], Coroutine[Any, Any, None]]) -> None:
     """Services have no orderly shutdown to get wrong: being killed at any moment is how they stop."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python would wait for a training thread to finish.
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_JsonLines(name))
     logging.getLogger().addHandler(handler)

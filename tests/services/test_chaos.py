@@ -60,7 +60,7 @@ def test_killed_rsus_stay_down_until_they_are_restored(run, wayside):
     assert wayside("chaos", "kill", "rsu-1", "rsu-2", "--out", run.out).returncode == 0
     run.wait_for_rsus()
     assert "cannot pause what is down: rsu-1" in wayside("chaos", "pause", "rsu-1", "--out", run.out).stderr
-    assert not before.is_running()
+    eventually(lambda: not before.is_running())  # It is a zombie until the run next looks.
     assert wayside("chaos", "restore", "rsu-1", "rsu-2", "--out", run.out).returncode == 0
     run.wait_for_rsus("rsu-1", "rsu-2")
     assert not list(run.out.glob("pids/*.restore"))
