@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from wayside.errors import InputError
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
 DEFAULT_TASK = "wayside.perception.task:PerceptionTask"
 
@@ -58,6 +58,13 @@ class Task(ABC):
     @abstractmethod
     def evaluate(self, model: "nn.Module") -> dict[str, float]:
         """Scores on held-out data, by name."""
+
+    def losses(self, model: "nn.Module", turn: Turn) -> Mapping[str, "Tensor"]:
+        """Each head's loss on a sample of this vehicle's data; the same sample for the same turn.
+
+        With it, a trusted vehicle judges the others' updates. Without it, they are only compared.
+        """
+        return {}
 
     def segments(self) -> Mapping[str, Sequence[str]]:
         """Each task head's name, with the prefixes of its tensors' names. The rest is the trunk."""

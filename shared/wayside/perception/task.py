@@ -2,12 +2,15 @@
 
 import logging
 import math
+import re
 from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import cycle, islice
 from typing import Any
 
-from torch import nn
+import numpy as np
+from torch import Tensor, nn
 
 from wayside.errors import InputError
 from wayside.perception.config import DEFAULT_SIZES, HEADS, VEHICLE, ModelConfig, parse_classes, parse_size
@@ -20,22 +23,24 @@ from wayside.perception.model.network import PerceptionModel, build_model
 from wayside.perception.predictor import Predictor
 from wayside.perception.scenes import CONDITIONS, VAL_SCENES, generated_frames
 from wayside.perception.scoring.evaluate import evaluate
-from wayside.perception.training.augment import View
+from wayside.perception.training.augment import View, make_batch
 from wayside.perception.training.cache import FrameCache
 from wayside.perception.training.schedule import rate_at, road_window
 from wayside.perception.training.trainer import Rates, Step, Trainer, shuffled_batches
 from wayside.task import Task, TaskSetup, Turn
 
 GENERATED_TRAIN_SCENES = 96
-_OPTIONS = ("model", "image_size", "classes")
+_OPTIONS = ("model", "image_size", "classes", "batch_size", "steps")
 _BATCH_SIZE = 4
+_JUDGING_FRAMES = 32
 _RATES = Rates(filters=0.04, others=0.015)
 _WARM_UP_STEPS = 10
 _ENDLESS_FULL_RATE_ROUNDS = 5
 
 
 class PerceptionTask(Task):
-    """Options: `model` (nano or base), `image_size` (320x192) and `classes` (names between commas)."""
+    """Options: `model` (nano or base), `image_size` (320x192), `classes` (names between commas),
+    `batch_size` (4) and `steps` in a round (one pass over the vehicle's frames)."""
 
     def __init__(self, setup: TaskSetup) -> None:
         super().__init__(setup)
@@ -49,7 +54,9 @@ class PerceptionTask(Task):
             parse_size(options.get("image_size", str(DEFAULT_SIZES["nano"]))),
             parse_classes(options.get("classes", VEHICLE)),
         )
-        self._trainer: Trainer | None = None
+        self._batch_size = _count(options, "batch_size") or _BATCH_SIZE
+        self._steps = _count(options, "steps")
+        self._view = View(road_window(self.model_config.image_size), zoom_spread=0.2, colour=0.7)
 
     def build_model(self) -> PerceptionModel:
         return build_model(self.model_config, self.setup.seed)
@@ -90,22 +97,43 @@ class PerceptionTask(Task):
 
     def train(self, model: nn.Module, turn: Turn) -> None:
         assert isinstance(model, PerceptionModel)
-        if self._trainer is None or self._trainer.model is not model:
-            cache = self._trainer.cache if self._trainer else FrameCache(self.train_frames, self.model_config)
-            self._trainer = Trainer(model, cache, _RATES)
-        seed = self.setup.seed % 2**32, self.setup.part, turn.rounds_published, turn.number
-        batches = shuffled_batches(len(self.train_frames), _BATCH_SIZE, seed)
-        view = View(road_window(self.model_config.image_size), zoom_spread=0.2, colour=0.7)
+        seed = self._seed(turn)
+        batches = shuffled_batches(len(self.train_frames), self._batch_size, seed)
+        batches = list(islice(cycle(batches), self._steps or len(batches)))
         steps = (
-            Step(batch, view, _rate(turn, number, len(batches)), (*seed, number))
+            Step(batch, self._view, _rate(turn, number, len(batches)), (*seed, number))
             for number, batch in enumerate(batches)
         )
-        deque(self._trainer.run(steps), maxlen=0)
+        # New optimisers each round: their memory is of a model that the fleet's mean has replaced.
+        deque(Trainer(model, self._cache, _RATES).run(steps), maxlen=0)
+
+    def losses(self, model: nn.Module, turn: Turn) -> dict[str, Tensor]:
+        assert isinstance(model, PerceptionModel)
+        random = np.random.default_rng(self._seed(turn))
+        frames = random.permutation(len(self.train_frames))[-_JUDGING_FRAMES:].tolist()
+        return Trainer(model, self._cache, _RATES).measure(
+            make_batch(self._cache, frames, self._view, random)
+        )
 
     def evaluate(self, model: nn.Module) -> dict[str, float]:
         """`METRICS`, less those of a task that the val split has no labels for."""
         assert isinstance(model, PerceptionModel)
         return evaluate(Predictor.of(model), self.val_frames)
+
+    @cached_property
+    def _cache(self) -> FrameCache:
+        return FrameCache(self.train_frames, self.model_config)
+
+    def _seed(self, turn: Turn) -> tuple[int, ...]:
+        return self.setup.seed % 2**32, self.setup.part, turn.rounds_published, turn.number
+
+
+def _count(options: Mapping[str, str], name: str) -> int | None:
+    if name not in options:
+        return None
+    if not re.fullmatch(r"[1-9][0-9]{0,5}", options[name].strip()):
+        raise InputError(f"the option {name} is a whole number from 1 to 999999, not {options[name]!r}")
+    return int(options[name])
 
 
 def _rate(turn: Turn, step: int, steps: int) -> float:

@@ -83,6 +83,23 @@ def difference(
     return update
 
 
+def flatten(segments: Sequence[Segment], tensors: Tensors) -> Reals:
+    """A gradient as a vector, with zeros for the tensors that it lacks."""
+    vector = np.zeros(sum(segment.size for segment in segments), np.float32)
+    for name, place in _places(segments):
+        if name in tensors:
+            vector[place] = tensors[name].reshape(-1)
+    return vector
+
+
+def without_statistics(segments: Sequence[Segment], update: Reals) -> Reals:
+    """Zeroes them in place. They are measured, not learnt, so momentum must not carry them on."""
+    for name, place in _places(segments):
+        if _is_statistic(name):
+            update[place] = 0
+    return update
+
+
 def apply_update(segments: Sequence[Segment], base: Tensors, update: Reals) -> Tensors:
     result = dict(base)
     for name, place in _places(segments):

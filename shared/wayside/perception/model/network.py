@@ -26,7 +26,7 @@ class PerceptionModel(nn.Module):
         self.trunk = Trunk(shape)
         self.boxes = BoxHead(shape.pyramid_widths, len(config.classes))
         self.drivable = MaskHead(middle, 32, prior=0.17)
-        self.lanes = MaskHead(fine, fine, prior=0.02)
+        self.lanes = MaskHead(fine, shape.lane_width, prior=0.02)
 
     def forward(self, images: Tensor, heads: Collection[str] = HEADS) -> dict[str, Tensor]:
         """RGB (batch, 3, height, width) in 0..1 to the raw outputs of `heads`; the others do not run.

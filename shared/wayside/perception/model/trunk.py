@@ -53,11 +53,13 @@ class Shape:
     pyramid_widths: tuple[int, int, int]
     pyramid_blocks: tuple[int, int, int]
     """Residual blocks at each of `STRIDES`; 0 is one plain convolution."""
+    lane_width: int
+    """Enough weights for a segment of their own, so that a fleet can score the lane head apart."""
 
 
 SHAPES = {
-    "nano": Shape(16, _nano_stages, (32, 48, 64, 96), (16, 32, 64), (0, 0, 0)),
-    "base": Shape(32, _base_stages, (32, 64, 96, 128), (32, 64, 128), (0, 2, 1)),
+    "nano": Shape(16, _nano_stages, (32, 48, 64, 96), (16, 32, 64), (0, 0, 0), 64),
+    "base": Shape(32, _base_stages, (32, 64, 96, 128), (32, 64, 128), (0, 2, 1), 32),
 }
 
 

@@ -92,12 +92,17 @@ class Trainer:
                     yield ahead.popleft().result()
             yield from (future.result() for future in ahead)
 
-    def _learn(self, batch: Batch, rate: float) -> dict[str, Tensor]:
+    def measure(self, batch: Batch) -> dict[str, Tensor]:
+        """Each head's loss."""
         if not self.model.training:
             self.model.train()
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16):
             outputs = self.model(network_input(batch.images, self.device), tuple(batch.labelled))
-        losses = self.losses(outputs, batch)
+        losses: dict[str, Tensor] = self.losses(outputs, batch)
+        return losses
+
+    def _learn(self, batch: Batch, rate: float) -> dict[str, Tensor]:
+        losses = self.measure(batch)
         torch.autograd.backward(list(losses.values()))
         if distributed.is_available() and distributed.is_initialized():
             _average_gradients(self.model)
