@@ -87,7 +87,7 @@ services:
     build: {context: ".", dockerfile: deploy/Dockerfile, target: learn}
     command: >-
       provision /fleet /redis --owner wayside
-      --vehicles 5 --rsus 5 --threshold 3 --smallest-cohort 3 --task wayside.perception.task:PerceptionTask
+      --vehicles 5 --rsus 5 --threshold 3 --smallest-cohort 3 --task wayside.perception.task:PerceptionTask --scoring private --judges 3 --momentum 0.0
     environment:
       <<: *task
       WAYSIDE_MODEL: ${WAYSIDE_MODEL:-}

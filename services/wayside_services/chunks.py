@@ -52,11 +52,11 @@ async def contents(chunks: AsyncIterable[Any], limit: int) -> AsyncIterator[byte
         yield content
 
 
-async def collect(chunks: AsyncIterable[Chunk], limit: int) -> memoryview:
+async def collect(chunks: AsyncIterable[Chunk | EnvelopePart], limit: int) -> memoryview:
     return await collect_into(np.empty(limit, np.uint8).data, chunks)
 
 
-async def collect_into(buffer: memoryview, chunks: AsyncIterable[Chunk]) -> memoryview:
+async def collect_into(buffer: memoryview, chunks: AsyncIterable[Chunk | EnvelopePart]) -> memoryview:
     size = 0
     async for content in contents(chunks, len(buffer)):
         buffer[size : size + len(content)] = content

@@ -18,6 +18,7 @@ from wayside.protocol.members import enrol_vehicle, found_fleet
 from wayside.protocol.pace import Pace
 from wayside.protocol.roadside import Roadside, fresh_ledger
 from wayside.protocol.rounds import Round
+from wayside.protocol.selecting import Selection
 from wayside.protocol.wire import digest, sign_message
 
 NOW = 1_800_000_000.0
@@ -58,6 +59,12 @@ class Table:
         for rsu in self.rsus:
             self.coordinator.heard(rsu, Report(vehicles=self.vehicles), self.now)
         assert self.commit(self.coordinator.step(self.now)).step == "open"
+
+    def step(self):
+        action = self.coordinator.step(self.now)
+        if isinstance(action, Selection):
+            return self.coordinator.selected(action, action.run(lambda: None), self.now)
+        return action
 
     def commit(self, entry):
         self.coordinator.commit(entry, self.now)
@@ -106,7 +113,7 @@ class Table:
         """Close, score, select and seal. Returns the recovery, or the entry that aborts the round."""
         answers = {rsu: self.answers(rsu) for rsu in self.rsus}
         for step in ("close", "select"):
-            if (entry := self.commit(self.coordinator.step(self.now))).step != step:
+            if (entry := self.commit(self.step())).step != step:
                 return entry
             for name, rsu in self.rsus.items():
                 question = self.coordinator.question(name)

@@ -154,7 +154,7 @@ def test_nothing_is_answered_unless_the_ledger_was_written(table):
         ({"scales": [1e12]}, "does not fit its bound"),
         ({"cohort_cap": 1}, "cohort cap"),
         ({"run": "another"}, "another run"),
-        ({"models": []}, "must name 1 to 4 models"),
+        ({"models": []}, "must name 1 to 8 models"),
         ({"bounds": []}, "one bound and one scale"),
     ],
 )

@@ -45,7 +45,7 @@ def test_old_envelopes_and_models_are_pruned(fleet):
     fleet.client.request("POST", "/v1/training/pause")
     rsu, service = fleet.member("rsu-1").state, fleet.member("reputation").state
     eventually(lambda: len(list(rsu.glob("envelopes/*"))) <= 1 and len(list(rsu.glob("models/*"))) == 1)
-    assert len(list(service.glob("checkpoints/*"))) == 4
+    assert len(list(service.glob("checkpoints/*"))) == 8
     fleet.client.request("POST", "/v1/training/resume")
 
 

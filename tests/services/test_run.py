@@ -25,11 +25,18 @@ def report_of(out):
     return json.loads(path.read_text()) if (path := out / "report.json").exists() else None
 
 
+def heed_ctrl_c():
+    """A shell starts background jobs, such as these tests may be, with SIGINT ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_a_run_outlives_kills_stops_on_ctrl_c_and_resumes(tmp_path, wayside):
     out, (port,) = tmp_path / "my run", free_ports(1)
     options = ["--vehicles", "3", "--image-size", "160x96", "--rounds", "50", "--port", str(port)]
     command = [sys.executable, "-m", "wayside_services", "run", "--out", out, *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
+    ) as run:
         try:
             assert run.stdout.readline().startswith("round  1  3 vehicles  5 RSUs  verified")
             for name in ("rsu-1", "rsu-4", "reputation"):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from wayside.sharing.field import BLOCK, HALF, P, combine, to_signed
 from wayside.sharing.fixed_point import NORM_SLACK, decode_mean, encode, norms, scale_for
-from wayside.sharing.sketch import Sketcher, SketchShape, estimate_norms
+from wayside.sharing.sketch import Sketcher, SketchShape, to_points
 
 SHAPES = [SketchShape(9_600, 3, 32), SketchShape(2 * BLOCK + 5, 4, 80)]
 SIZES = [shape.size for shape in SHAPES]
@@ -55,7 +55,9 @@ def test_a_sketch_estimates_each_segments_norm(key):
     update = np.random.default_rng(0).normal(0.01, 0.01, sum(SIZES)).astype(np.float32)
     update[SIZES[0] :] *= 10
     sketch = Sketcher(key, SHAPES).sketch(encode(update, SIZES, [1e6, 1e5]))
-    assert estimate_norms(sketch, SHAPES, [1e6, 1e5]) == pytest.approx(norms(update, SIZES), rel=0.3)
+    assert list(map(np.linalg.norm, to_points(sketch, SHAPES, [1e6, 1e5]))) == pytest.approx(
+        norms(update, SIZES), rel=0.3
+    )
 
 
 def test_every_row_draws_each_coordinates_bucket_and_sign_from_the_key():
@@ -74,4 +76,4 @@ def test_two_halves_of_the_field_cannot_hide_from_the_norm(key, gap):
     """They add up to 1, so they would vanish from any bucket that they are known to share."""
     values = np.zeros(sum(SIZES), np.uint32)
     values[[0, gap]] = HALF + 1
-    assert estimate_norms(Sketcher(key, SHAPES).sketch(values), SHAPES, [1, 1])[0] > HALF / 2
+    assert np.linalg.norm(to_points(Sketcher(key, SHAPES).sketch(values), SHAPES, [1, 1])[0]) > HALF / 2

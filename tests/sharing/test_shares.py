@@ -34,7 +34,9 @@ def share_out(scheme, uploads):
             ShareReader(scheme, point, {n: seeds[n] for n in scheme.seeds_of(point)}, io.BytesIO(body))
             for (_, seeds), body in zip(uploads, bodies, strict=True)
         ]
-        add_shares(shares.setdefault(point, np.zeros(len(uploads[0][0]), np.uint32)), readers)
+        add_shares(
+            shares.setdefault(point, np.zeros(len(uploads[0][0]), np.uint32)), readers, [1] * len(readers)
+        )
     return shares
 
 
@@ -127,4 +129,4 @@ def test_an_upload_that_ends_early_is_an_error():
     scheme = Scheme(2, 3)
     reader = ShareReader(scheme, 1, dict(enumerate(seeds_for(scheme, 0))), io.BytesIO(bytes(39)))
     with pytest.raises(EOFError):
-        add_shares(np.zeros(10, np.uint32), [reader])
+        add_shares(np.zeros(10, np.uint32), [reader], [1])

@@ -10,6 +10,7 @@ from wayside.proto.v1.round_pb2 import SketchRequest
 from wayside.protocol.coordinator import Coordinator
 from wayside.protocol.journal import Journal
 from wayside.protocol.layout import apply_update
+from wayside.protocol.selecting import Selection
 from wayside.protocol.steps import Recovery
 from wayside.protocol.wire import digest
 
@@ -65,6 +66,10 @@ class Service:
             change = self.inputs.next
             action = self._command() or coordinator.step(host.now)
             entry = await self._recover(action) if isinstance(action, Recovery) else action
+            if isinstance(action, Selection):
+                outcome = action.run(lambda: None)
+                await host.sleep(_WRITE_S)
+                entry = coordinator.selected(action, outcome, host.now)
             if entry is not None:
                 await self._commit(entry)
             if action is None:

@@ -7,7 +7,7 @@ import pytest
 from tests.simulation.dice import draw
 from tests.simulation.referee import Violation
 from tests.simulation.world import World
-from wayside.protocol import roadside, steps
+from wayside.protocol import fleet, roadside, steps
 from wayside.protocol.coordinator import Coordinator
 from wayside.protocol.ledger import Ledger
 from wayside.protocol.participant import Participant
@@ -34,7 +34,7 @@ def _keep_result(next_duty, participant):
 
 def _blame_regardless(publish, fleet, journal, outcome, now):
     ended, record = publish(fleet, journal, outcome, now)
-    return steps._end(ended, good=(), bad=journal.round.offenders), record
+    return steps._end(ended, journal.round.blame), record
 
 
 def _forget_promises(init, unit, member, ledger, keep):
@@ -65,7 +65,7 @@ def _never(*_):
 # faults that a schedule needs to have a chance, so that no time goes to the others.
 BREAKS = {
     "the mean is slightly off": ("exact mean", fixed_point, "decode_mean", _wrong_cohort, ""),
-    "spare shares go unchecked": ("exact mean", steps, "recover", _trust_first_shares, "lie-sum-craftily"),
+    "spare shares go unchecked": ("exact mean", fleet, "recover", _trust_first_shares, "lie-sum-craftily"),
     "a ledger takes any key": ("one key", Ledger, "with_listing", _unchanged, "pry"),
     "a ledger takes any set": ("one set", Ledger, "with_chosen", _unchanged, "pry"),
     "a restart forgets": ("one (key|set)", roadside.Roadside, "__init__", _forget_promises, "pry kill"),
@@ -73,7 +73,7 @@ BREAKS = {
     "an aborted number is reused": ("fresh number", steps, "abort", _reuse_number, "garbage"),
     "a shared result is kept": ("shared once", Participant, "next_duty", _keep_result, ""),
     "an unverified round blames": ("unverified", steps, "publish", _blame_regardless, "oversize"),
-    "the wrong RSU is named": ("honest RSU", steps, "_names", _name_the_first, "lie-sum"),
+    "the wrong RSU is named": ("honest RSU", fleet.Fleet, "names", _name_the_first, "lie-sum"),
     "dead vehicles are awaited": ("liveness", Presence, "is_gone", _never, "kill"),
     "a stall goes unnoticed": ("liveness", Tally, "is_stalled", _never, "wipe"),
     "a lack of RSUs goes unsaid": ("true status", Coordinator, "_rsu_shortage", _never, ""),

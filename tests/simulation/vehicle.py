@@ -9,9 +9,9 @@ import numpy as np
 from tests.simulation import mischief
 from tests.simulation.kernel import TROUBLE, Changes
 from tests.support.model import update_of
-from wayside.proto.v1.round_pb2 import Excuse
-from wayside.protocol.envelope import Envelope, NotFinite, check_receipt
-from wayside.protocol.participant import Delivery, Participant, Sharing, Training
+from wayside.proto.v1.round_pb2 import KIND_GRADIENT, Excuse
+from wayside.protocol.envelope import Envelope, NotFinite, check_receipt, seal_update
+from wayside.protocol.participant import Delivery, Participant, Probing, Sharing, Training
 from wayside.protocol.wire import Refused
 
 STEPS = ["trained", "sealed", "saved", "delivered"]
@@ -69,6 +69,8 @@ class Vehicle:
             try:
                 if isinstance(duty, Training):
                     await self._train(duty, rsu)
+                elif isinstance(duty, Probing):
+                    self._probe(duty.round)
                 elif isinstance(duty, Sharing):
                     await self._share(duty)
                 else:
@@ -98,6 +100,11 @@ class Vehicle:
         self._world.referee.trained(update, wanted)
         self._participant.trained(duty, update)
         self._reach("trained")
+
+    def _probe(self, round_):
+        gradient, model = _update_of("a gradient"), round_.terms.models[0]
+        envelope = seal_update(self._member, round_, gradient, model, self._host.now, kind=KIND_GRADIENT)
+        self._participant.judged(round_, envelope)
 
     async def _share(self, duty):
         await self._host.sleep(0.02)

@@ -40,3 +40,9 @@ class SteadyTrainer:
         time.sleep(self.seconds)
         weights = tensors["weights"]
         return {"weights": weights + self.factor * update_of(self.vehicle, weights.size)}
+
+    def gradient(self, tensors, turn):
+        return {"weights": update_of(f"the gradient of {self.vehicle}", tensors["weights"].size)}
+
+    def losses(self, tensors, turn):
+        return {"trunk": 1.0}

@@ -17,6 +17,7 @@ app = typer.Typer()
 
 FleetFolder = Annotated[Path, typer.Argument(help="The fleet's folder.")]
 SmallestCohort = Annotated[int, typer.Option(help="The fewest vehicles whose updates are summed.")]
+Judges = Annotated[int, typer.Option(help="The most vehicles that judge a round, K.")]
 PublishUnverified = Annotated[
     bool, typer.Option(help="Whether exactly t answers, which nothing can check, may publish.")
 ]
@@ -39,6 +40,9 @@ def init(
     ] = None,
     smallest_cohort: SmallestCohort = 3,
     publish_unverified: PublishUnverified = True,
+    scoring: options.Scoring = "private",
+    judges: Judges = 3,
+    momentum: options.Momentum = 0.0,
     model: options.Model = None,
     image_size: options.ImageSize = None,
     task: options.TaskName = DEFAULT_TASK,
@@ -77,6 +81,9 @@ def provision(
     threshold: options.Threshold = 3,
     smallest_cohort: SmallestCohort = 3,
     publish_unverified: PublishUnverified = True,
+    scoring: options.Scoring = "private",
+    judges: Judges = 3,
+    momentum: options.Momentum = 0.0,
     model: options.Model = None,
     image_size: options.ImageSize = None,
     task: options.TaskName = DEFAULT_TASK,

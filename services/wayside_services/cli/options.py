@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from wayside_services.testbed.attack_kinds import KINDS
+
 DEFAULT_URL = "http://127.0.0.1:8080"
 
 Vehicles = Annotated[int, typer.Option(help="How many vehicles.")]
@@ -28,3 +30,22 @@ ModelSource = Annotated[
     typer.Option(help="Whether a vehicle downloads each model, or recovers it from t RSUs' sum shares."),
 ]
 Url = Annotated[str, typer.Option(help="The reputation service's REST API.")]
+TaskOptions = Annotated[
+    list[str] | None,
+    typer.Option("--task-option", metavar="KEY=VALUE", help="An option of the task; repeatable."),
+]
+Scoring = Annotated[
+    Literal["private", "committee"],
+    typer.Option(help="Judge updates by their sketches, or let trusted vehicles open and test them."),
+]
+Selection = Annotated[
+    Literal["hybrid", "all", "fedcs", "fedasync"],
+    typer.Option(help="Hybrid scoring, or a baseline with no defence: FedAvg, FedCS or FedAsync."),
+]
+Momentum = Annotated[float, typer.Option(help="The share of the last global step that the next repeats.")]
+Proximal = Annotated[float, typer.Option(min=0, help="FedProx's mu: the pull back to the global model.")]
+Cohort = Annotated[int, typer.Option(min=2, max=1_000, help="The most vehicles that a round invites.")]
+Attacks = Annotated[
+    list[str] | None,
+    typer.Option("--attack", metavar="KIND:COUNT", help=f"Make the last vehicles bad: {', '.join(KINDS)}."),
+]

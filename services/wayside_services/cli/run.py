@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from wayside.protocol.pace import Pace
 from wayside.task import DEFAULT_TASK
 from wayside_services.cli import options
 from wayside_services.cli.output import JsonFlag, print_json, progress_bar, say
@@ -29,6 +30,16 @@ def run(
     port: options.Port = 8080,
     store: options.StoreUrl = None,
     task: options.TaskName = DEFAULT_TASK,
+    task_option: options.TaskOptions = None,
+    scoring: options.Scoring = "private",
+    selection: options.Selection = "hybrid",
+    momentum: options.Momentum = 0.0,
+    proximal: options.Proximal = 0.0,
+    cohort: options.Cohort = Pace.cohort,
+    attack: options.Attacks = None,
+    slowest: Annotated[
+        float, typer.Option(min=1, help="Uneven speeds: the slowest vehicle takes this many times as long.")
+    ] = 1,
     model_source: options.ModelSource = "download",
     as_json: JsonFlag = False,
 ) -> None:
@@ -37,7 +48,10 @@ def run(
     from wayside_services.testbed.plan import Plan
 
     settings = {key: value for key, value in context.params.items() if key in Plan.model_fields}
-    plan = Plan(**settings | {"data": data and data.resolve()})
+    plan = Plan(
+        **settings
+        | {"data": data and data.resolve(), "attack": attack or [], "task_option": task_option or []}
+    )
     given = [key for key in settings if getattr(context.get_parameter_source(key), "name", "") != "DEFAULT"]
 
     def show(record: dict[str, Any]) -> None:

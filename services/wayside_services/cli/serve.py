@@ -50,10 +50,16 @@ def vehicle(
     split: options.SplitBy = "iid",
     seed: options.Seed = 0,
     model_source: options.ModelSource = "download",
+    proximal: options.Proximal = 0.0,
+    attack: options.Attacks = None,
+    slowness: Annotated[
+        float, typer.Option(min=1, help="In a testbed: train this many times as slowly.")
+    ] = 1,
     attached: Attached = False,
 ) -> None:
     """A vehicle: trains on its own images, and shares the result."""
     from wayside.learner import Learner
+    from wayside.protocol.worker import Worker
     from wayside_services.credentials import load_member
     from wayside_services.vehicle.service import serve_vehicle
 
@@ -61,7 +67,13 @@ def vehicle(
         raise InputError(f"--part is I/N with I from 1 to N, such as 2/5, not {part!r}")
     member = load_member(MemberFolder(folder), "vehicle")
     setup = TaskSetup(member.fleet.task_options, data, seed, int(match[1]) - 1, int(match[2]), split)
-    serve_vehicle(MemberFolder(folder), member, Learner(load_task(member.fleet.task, setup)), model_source)
+    if attack or slowness > 1:
+        from wayside_services.testbed.cast import cast_vehicle
+
+        worker = cast_vehicle(member, setup, attack or [], proximal, slowness)
+    else:
+        worker = Worker(member, Learner(load_task(member.fleet.task, setup), proximal))
+    serve_vehicle(MemberFolder(folder), worker, model_source)
 
 
 @app.command(epilog="Example: wayside serve reputation fleet/reputation --data held-out --rounds 50")
@@ -92,6 +104,8 @@ def reputation(
         int, typer.Option(min=0, help="At the start, wait for this many vehicles.")
     ] = Pace.gather,
     gather_s: Annotated[float, typer.Option(min=0, help="The longest wait for them.")] = Pace.gather_s,
+    selection: options.Selection = Pace.selection,
+    cohort: options.Cohort = Pace.cohort,
     attached: Attached = False,
 ) -> None:
     """The reputation service: leads the rounds, and serves the REST API."""
@@ -102,6 +116,15 @@ def reputation(
     member = load_member(MemberFolder(folder), "reputation")
     setup = TaskSetup(member.fleet.task_options, data, seed)
     learner = Learner(load_task(member.fleet.task, setup)) if evaluate else None
-    pace = Pace(rounds, upload_s, phase_s, patience_s=patience_s, gather=gather, gather_s=gather_s)
+    pace = Pace(
+        rounds,
+        upload_s,
+        phase_s,
+        patience_s=patience_s,
+        gather=gather,
+        gather_s=gather_s,
+        selection=selection,
+        cohort=cohort,
+    )
     endpoint = Endpoint(host, port, published_on_loopback)
     serve_reputation(MemberFolder(folder), member, pace, endpoint, store, learner)

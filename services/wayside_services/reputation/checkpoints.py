@@ -1,13 +1,14 @@
 """Published models on the service's disk, named by their hashes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from wayside.checkpoint import Checkpoint
 from wayside.errors import InputError
 from wayside.files import write_atomically
 from wayside.protocol.fleet import Fleet
-from wayside.protocol.layout import apply_update
+from wayside.protocol.layout import difference
+from wayside.protocol.momentum import next_model
 from wayside.protocol.wire import digest
 from wayside.sharing.fixed_point import Reals
 
@@ -29,11 +30,15 @@ class Checkpoints:
             raise InputError(f"the published model {path} is missing or damaged; restore it from a backup")
         return Checkpoint.from_bytes(memoryview(content))
 
-    def add_updated(self, model: bytes, mean: Reals) -> bytes:
-        base = self.load(model)
-        return self.add(
-            Checkpoint(apply_update(self._fleet.segments, base.tensors, mean), base.config).to_bytes()
-        )
+    def last_step(self, models: Sequence[bytes]) -> Reals | None:
+        """`models` are the published ones, newest first."""
+        if len(models) < 2:
+            return None
+        return difference(self._fleet.segments, self.load(models[0]).tensors, self.load(models[1]).tensors)
+
+    def add_updated(self, models: Sequence[bytes], mean: Reals) -> bytes:
+        base, step = self.load(models[0]), self.last_step(models) if self._fleet.policy.momentum else None
+        return self.add(Checkpoint(next_model(self._fleet, base.tensors, mean, step), base.config).to_bytes())
 
     def others(self, models: Collection[bytes]) -> list[Path]:
         return list(set(self._folder.glob("*.safetensors")) - set(map(self.path, models)))

@@ -11,6 +11,7 @@ from wayside.protocol.coordinator import Coordinator, Entry, State
 from wayside.protocol.journal import Journal, RoundRecord
 from wayside.protocol.members import REPUTATION, Member
 from wayside.protocol.pace import Pace
+from wayside.protocol.selecting import Selection
 from wayside.protocol.steps import Recovery
 from wayside.protocol.wire import digest
 from wayside_services.folders import MemberFolder
@@ -83,8 +84,7 @@ class Leader:
             change = self.inputs.next()
             async with self._turn:
                 action = self.coordinator.step(time.time())
-                entry = await self._recover(action) if isinstance(action, Recovery) else action
-                if entry is not None:
+                if (entry := await self._work_out(action)) is not None:
                     await self._commit(entry)
             if action is None:
                 await wait_for(change, _TICK_S)
@@ -129,8 +129,16 @@ class Leader:
                 await self.archive.save_timeline(self.timeline.events)
             await asyncio.sleep(4 * _TICK_S)
 
+    async def _work_out(self, action: Entry | Selection | Recovery | None) -> Entry | None:
+        if isinstance(action, Selection):
+            last_step = functools.partial(self.checkpoints.last_step, self.coordinator.journal.models)
+            return self.coordinator.selected(
+                action, await asyncio.to_thread(action.run, last_step), time.time()
+            )
+        return await self._recover(action) if isinstance(action, Recovery) else action
+
     async def _recover(self, recovery: Recovery) -> Entry | None:
-        write_model = functools.partial(self.checkpoints.add_updated, self.coordinator.journal.models[0])
+        write_model = functools.partial(self.checkpoints.add_updated, self.coordinator.journal.models)
         self.is_recovering = True
         try:
             outcome = await asyncio.to_thread(recovery.run, write_model)

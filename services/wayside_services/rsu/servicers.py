@@ -16,6 +16,7 @@ from wayside.proto.v1.round_pb2 import (
     Manifest,
     Receipt,
     Report,
+    SealedReview,
     Seeds,
     Signed,
     SketchRequest,
@@ -87,7 +88,7 @@ class Radio(_Guarded, rsu_pb2_grpc.RadioServicer):
                 while self.unit.followers and (bulletin := self.roadside.bulletin):
                     notice = self.unit.notices.next()
                     await self.identify(context)
-                    # Scoring and sealing are nothing to a vehicle, so it is not woken for them.
+                    # A vehicle is woken when uploads open and when they close, and for nothing else.
                     if sent != (open_round := self.roadside.round_hash if bulletin.uploads_open else b""):
                         sent = open_round
                         yield bulletin.signed
@@ -146,6 +147,21 @@ class Radio(_Guarded, rsu_pb2_grpc.RadioServicer):
     async def Decline(self, request: Excuse, context: Context) -> Nothing:
         async with self.caller(context) as vehicle:
             self.roadside.excuse(vehicle, request)
+            self.unit.changes.notify()
+            return Nothing()
+
+    async def DownloadEnvelope(self, request: Name, context: Context) -> AsyncIterator[EnvelopePart]:
+        async with self.caller(context) as vehicle:
+            self.roadside.check_judge(vehicle)
+            held = await self.unit.obtain(request.hash)
+            yield EnvelopePart(manifest=held.manifest)
+            with self.unit.disk.body(held.header.round, held.name) as file:
+                for chunk in file_chunks(file):
+                    yield chunk
+
+    async def HandIn(self, request: SealedReview, context: Context) -> Nothing:
+        async with self.caller(context) as vehicle:
+            self.roadside.take_review(vehicle, request)
             self.unit.changes.notify()
             return Nothing()
 

@@ -90,6 +90,7 @@ class Unit:
             vehicles=self.listeners,
             receipts=new,
             excuses=self.roadside.excuses,
+            reviews=self.roadside.reviews,
         )
 
     async def receive(self, held: Held, chunks: AsyncIterable[Any]) -> None:
@@ -126,6 +127,11 @@ class Unit:
                         await self.receive(held, call)
                 finally:
                     call.cancel()
+
+    async def obtain(self, name: bytes) -> Held:
+        if name not in self.roadside.held:
+            await self._find_envelope(name)
+        return self.roadside.find(name)
 
     async def sketch(self, request: SketchRequest) -> list[SketchShare]:
         await self._complete(request)

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from wayside.checkpoint import Tensors
+from wayside.protocol.worker import Worker
 from wayside.task import Turn
 from wayside_services.credentials import load_member
 from wayside_services.folders import MemberFolder
@@ -40,6 +41,12 @@ class _StandIn(logging.Handler):
         self._starts.acquire()
         return self._model
 
+    def gradient(self, tensors: Tensors, turn: Turn) -> Tensors:
+        return self._model
+
+    def losses(self, tensors: Tensors, turn: Turn) -> dict[str, float]:
+        return {}
+
     def obey(self) -> None:
         while os.read(sys.stdin.fileno(), 1):
             self._starts.release()
@@ -51,7 +58,7 @@ def main(path: str, number: str) -> None:
     stand_in = _StandIn(local_model(int(number), sum(member.fleet.sizes)))
     logging.getLogger("wayside").addHandler(stand_in)
     threading.Thread(target=stand_in.obey, daemon=True).start()
-    serve_vehicle(folder, member, stand_in)
+    serve_vehicle(folder, Worker(member, stand_in))
 
 
 if __name__ == "__main__":

@@ -93,6 +93,7 @@ def _founding_flags(settings: FleetSettings) -> str:
         f"--vehicles {settings.vehicles} --rsus {settings.rsus} --threshold {policy.threshold} "
         f"--smallest-cohort {policy.smallest_cohort} --task {shlex.quote(settings.task)}"
         + ("" if policy.publish_unverified else " --no-publish-unverified")
+        + f" --scoring {policy.scoring} --judges {policy.judges} --momentum {policy.momentum}"
     )
 
 

@@ -17,6 +17,9 @@ from wayside_services.addresses import free_ports, listen
 from wayside_services.client import Client, Unreachable
 from wayside_services.folders import MemberFolder
 from wayside_services.runtime import claim_folder
+from wayside_services.testbed.attack_kinds import assign_attacks
+from wayside_services.testbed.attacks import spoilt
+from wayside_services.testbed.cast import slowness_at
 from wayside_services.testbed.plan import Plan
 from wayside_services.testbed.processes import Launch, Processes, cores, restore_request, serve
 
@@ -46,12 +49,14 @@ def run_fleet(plan: Plan, out: Path, given: Collection[str], observer: Observer)
         raise InputError(
             f"{taken[0]} is not from a fleet's run and would be overwritten; choose another --out"
         )
-    policy = Policy(threshold=plan.threshold)
+    policy = Policy(threshold=plan.threshold, scoring=plan.scoring, momentum=plan.momentum)
     provisioning.check_plan(policy, plan.rsus, plan.vehicles)
     claim_folder(out)
     listen(_HOST, plan.port).close()
     task = load_task(plan.task, plan.setup)
     task.check_data()
+    for kind in set(assign_attacks(plan.attack, plan.vehicles).values()):
+        spoilt(task, kind)  # Refused now, if the task has no frames to spoil.
     if not is_resuming:
         plan.save(out)
         addresses = [f"{_HOST}:{port}" for port in free_ports(plan.rsus)]
@@ -70,6 +75,8 @@ def _launches(plan: Plan, fleet: Path) -> dict[str, Launch]:
     threads = max(1, cores() // plan.vehicles)
     data = ["--seed", plan.seed, *(["--data", plan.data] if plan.data else [])]
     pace = ["--rounds", plan.rounds, "--gather", plan.vehicles, "--gather-s", _GATHER_S]
+    pace += ["--selection", plan.selection, "--cohort", plan.cohort]
+    attackers = assign_attacks(plan.attack, plan.vehicles)
     launches = {
         REPUTATION: Launch(
             serve("reputation", fleet / REPUTATION, "--port", plan.port, *pace, *data),
@@ -87,6 +94,11 @@ def _launches(plan: Plan, fleet: Path) -> dict[str, Launch]:
             plan.split,
             "--model-source",
             plan.model_source,
+            "--proximal",
+            plan.proximal,
+            "--slowness",
+            slowness_at(number - 1, plan.vehicles, plan.slowest),
+            *(f"--attack={attack}" for attack in plan.attack if number - 1 in attackers),
         ]
         launches[name] = Launch(serve("vehicle", fleet / name, *share, *data), threads, _TRAINING_NICENESS)
     return launches
@@ -156,7 +168,9 @@ class _Follower:
 
     def _save(self, records: list[Record]) -> Record:
         scores = [record["metrics"] for record in records if record["metrics"] is not None]
-        report = {"rounds": records, "metrics": scores[-1] if scores else None, "attackers": []}
+        names = provisioning.vehicle_names(self.plan.vehicles)
+        attackers = [names[place] for place in assign_attacks(self.plan.attack, self.plan.vehicles)]
+        report = {"rounds": records, "metrics": scores[-1] if scores else None, "attackers": attackers}
         write_atomically(self.out / "model.safetensors", self.client.request("GET", "/v1/model"))
         write_atomically(self.out / "report.json", json.dumps(report, indent=2).encode() + b"\n")
         return report

@@ -6,12 +6,12 @@ from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from wayside.proto.v1.round_pb2 import Excuse
+from wayside.proto.v1.round_pb2 import Excuse, Header, SealedReview
 from wayside.proto.v1.rsu_pb2 import EnvelopePart, Name, Nothing
 from wayside.proto.v1.rsu_pb2_grpc import RadioStub
-from wayside.protocol.envelope import Envelope, check_receipt
+from wayside.protocol.envelope import Envelope, check_receipt, envelope_name
 from wayside.protocol.participant import Participant
-from wayside.protocol.wire import Refused, digest
+from wayside.protocol.wire import Refused, digest, parse
 from wayside.sharing.field import Elements, from_bytes
 from wayside_services.chunks import chunks_of, collect, collect_into
 from wayside_services.folders import MemberFolder
@@ -66,6 +66,25 @@ class Radio:
             raise Unavailable("its model does not match the signed hash")
         return content
 
+    async def download_envelope(self, rsu: str, name: bytes) -> Envelope:
+        call = self._dialler[rsu].DownloadEnvelope(Name(hash=name))
+        try:
+            with calling():
+                first = await anext(aiter(call), EnvelopePart())
+                if first.content or envelope_name(first.manifest.label) != name:
+                    raise Unavailable("it sent another envelope")
+                envelope = Envelope(first.manifest, await collect(call, self._fleet.body_bytes))
+        finally:
+            call.cancel()
+        # Else a lying RSU could make an honest vehicle's envelope look broken.
+        header = parse(Header, envelope.manifest.label.header.payload)
+        if [digest(envelope.body), *map(digest, envelope.manifest.bundles)] != [
+            header.body_hash,
+            *header.bundle_hashes,
+        ]:
+            raise Unavailable("its envelope does not match the signed hashes")
+        return envelope
+
     async def download_sum_shares(self, model: bytes) -> dict[str, Elements] | None:
         """Shares from t RSUs, or None if fewer have one."""
         shares = {}
@@ -80,12 +99,12 @@ class Radio:
                 return shares
         return None
 
-    async def deliver(self, rsu: str, item: Envelope | Excuse, *, is_new: bool) -> int:
+    async def deliver(self, rsu: str, item: Envelope | Excuse | SealedReview, *, is_new: bool) -> int:
         """Returns the bytes that it took. An envelope that is not new may be at the RSU already."""
         stub = self._dialler[rsu]
         with calling():
-            if isinstance(item, Excuse):
-                await stub.Decline(item)
+            if not isinstance(item, Envelope):
+                await (stub.Decline(item) if isinstance(item, Excuse) else stub.HandIn(item))
                 return item.ByteSize()
             sent = 0 if is_new else item.manifest.ByteSize()
 

@@ -1,21 +1,30 @@
 """The vehicle's state machine joined to its trainer, its disk and its radio."""
 
 import asyncio
+import copy
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from wayside.checkpoint import Checkpoint
-from wayside.learner import Trainer
+from wayside.proto.v1.round_pb2 import SealedReview
 from wayside.protocol.envelope import Envelope, NotFinite
 from wayside.protocol.layout import difference
-from wayside.protocol.members import Member
-from wayside.protocol.participant import Delivery, Participant, Sharing, Training, model_from_shares
+from wayside.protocol.participant import (
+    Delivery,
+    Duty,
+    Participant,
+    Probing,
+    Reviewing,
+    Sharing,
+    Training,
+    model_from_shares,
+)
 from wayside.protocol.wire import Refused, digest
+from wayside.protocol.worker import Worker
 from wayside.sharing.fixed_point import Reals
-from wayside.task import Turn
 from wayside_services.envelope_file import load_envelope, save_envelope
 from wayside_services.folders import MemberFolder
 from wayside_services.runtime import log, run_service, warn
@@ -29,22 +38,19 @@ ModelSource = Literal["download", "shares"]
 class _Model:
     hash: bytes
     checkpoint: Checkpoint
+    last_step: Reals | None = None
+    """The momentum, which recovering the next model from shares takes."""
 
 
 class Vehicle:
-    def __init__(
-        self, folder: MemberFolder, member: Member, trainer: Trainer, source: ModelSource = "download"
-    ) -> None:
-        self._member, self._trainer, self._source = member, trainer, source
+    def __init__(self, folder: MemberFolder, worker: Worker, source: ModelSource = "download") -> None:
+        self._fleet, self._worker, self._source = worker.fleet, worker, source
         self._outbox = folder.state / "envelope"
-        self._participant = Participant(member, load_envelope(self._outbox))
+        self._participant = Participant(worker.member, load_envelope(self._outbox))
         self._radio = Radio(folder, self._participant)
         self._model: _Model | None = None
         self._is_new = False
-        # A vehicle has one model, one result and one envelope at a time, so their memory is reused.
-        self._download = np.empty(member.fleet.largest_model_bytes, np.uint8).data
-        self._update = np.empty(sum(member.fleet.sizes), np.float32)
-        self._body = np.empty(self._update.size, np.uint32)
+        self._download = np.empty(self._fleet.largest_model_bytes, np.uint8).data
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -62,14 +68,18 @@ class Vehicle:
                         self._participant.refused(rsu, str(trouble))
                     self._radio.leave(rsu)
 
-    async def _do(self, duty: Training | Sharing | Delivery, rsu: str) -> None:
+    async def _do(self, duty: Duty, rsu: str) -> None:
         if isinstance(duty, Training):
             terms = duty.round.terms
             model = await self._fetch_model(terms.models[0], rsu)
             self._radio.return_home()  # The link is idle while it trains.
             log("training", round=terms.number)
-            turn = Turn(terms.rounds_published, terms.rounds_planned or None, terms.number)
-            self._participant.trained(duty, await asyncio.to_thread(self._train, model, turn))
+            update = await asyncio.to_thread(self._worker.update, duty.round, model.tensors)
+            self._participant.trained(duty, update)
+        elif isinstance(duty, Probing | Reviewing):
+            log("judging", round=duty.round.terms.number)
+            self._participant.judged(duty.round, await self._judge(duty, rsu))
+            self._is_new = True
         elif isinstance(duty, Sharing):
             try:
                 self._participant.saved(await asyncio.to_thread(self._seal, duty))
@@ -83,35 +93,48 @@ class Vehicle:
             if self._radio.rsu == rsu:  # One that has sent this vehicle away cannot report the receipt.
                 self._participant.delivered()
 
-    def _train(self, model: Checkpoint, turn: Turn) -> Reals:
-        trained = self._trainer.train(model.tensors, turn)
-        return difference(self._member.fleet.segments, trained, model.tensors, self._update)
+    async def _judge(self, duty: Probing | Reviewing, rsu: str) -> Envelope | SealedReview | None:
+        model = (await self._fetch_model(duty.round.terms.models[0], rsu)).tensors
+        if isinstance(duty, Probing):
+            return await asyncio.to_thread(self._worker.probe, duty.round, model, time.time())
+        findings = []
+        for name in duty.listing.envelopes:
+            envelope = await self._radio.download_envelope(rsu, name)
+            findings.append(await asyncio.to_thread(self._worker.examine, duty, model, envelope, time.time()))
+        return self._worker.review(duty, findings)
 
     def _seal(self, duty: Sharing) -> Envelope:
-        envelope = duty.seal(self._member, time.time(), self._body)
+        envelope = self._worker.seal(duty, time.time())
         save_envelope(self._outbox, envelope)
         return envelope
 
     async def _fetch_model(self, wanted: bytes, rsu: str) -> Checkpoint:
         if self._model is None or self._model.hash != wanted:
-            checkpoint = await self._rebuild(wanted) if self._source == "shares" else None
-            if checkpoint is None:
-                self._model = None  # Its memory is overwritten, even if the download fails.
-                checkpoint = Checkpoint.from_bytes(
-                    await self._radio.download_model(rsu, wanted, self._download)
-                )
-            self._model = _Model(wanted, checkpoint)
+            previous, self._model = self._model, None  # A download overwrites its memory, even if it fails.
+            if self._source == "shares" and previous is not None:
+                # In memory of its own, so that the step from it to a downloaded model can be measured.
+                previous = replace(previous, checkpoint=copy.deepcopy(previous.checkpoint))
+                checkpoint = await self._rebuild(previous, wanted) or await self._download_model(wanted, rsu)
+                step = difference(self._fleet.segments, checkpoint.tensors, previous.checkpoint.tensors)
+                self._model = _Model(wanted, checkpoint, step)
+            else:
+                self._model = _Model(wanted, await self._download_model(wanted, rsu))
         return self._model.checkpoint
 
-    async def _rebuild(self, wanted: bytes) -> Checkpoint | None:
+    async def _download_model(self, wanted: bytes, rsu: str) -> Checkpoint:
+        return Checkpoint.from_bytes(await self._radio.download_model(rsu, wanted, self._download))
+
+    async def _rebuild(self, previous: _Model, wanted: bytes) -> Checkpoint | None:
         """From t sum shares, if this vehicle has the model before. The signed hash vouches for the result."""
         assert self._participant.bulletin is not None
-        publication, previous = self._participant.bulletin.publication, self._model
-        if previous is None or (publication.previous_model, publication.model) != (previous.hash, wanted):
+        publication = self._participant.bulletin.publication
+        if (publication.previous_model, publication.model) != (previous.hash, wanted):
             return None
         if (shares := await self._radio.download_sum_shares(wanted)) is None:
             return None
-        tensors = model_from_shares(self._member.fleet, publication, previous.checkpoint.tensors, shares)
+        tensors = model_from_shares(
+            self._fleet, publication, previous.checkpoint.tensors, previous.last_step, shares
+        )
         rebuilt = Checkpoint(tensors, previous.checkpoint.config)
         if digest(rebuilt.to_bytes()) != wanted:
             return None
@@ -119,10 +142,8 @@ class Vehicle:
         return rebuilt
 
 
-def serve_vehicle(
-    folder: MemberFolder, member: Member, trainer: Trainer, source: ModelSource = "download"
-) -> None:
+def serve_vehicle(folder: MemberFolder, worker: Worker, source: ModelSource = "download") -> None:
     async def main() -> None:
-        await Vehicle(folder, member, trainer, source).run()
+        await Vehicle(folder, worker, source).run()
 
-    run_service(member.name, folder.state, main)
+    run_service(worker.member.name, folder.state, main)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, ExitStack
 
 import numpy as np
 
-from wayside.proto.v1.round_pb2 import SketchRequest, SketchShare
+from wayside.proto.v1.round_pb2 import KIND_UPDATE, SketchRequest, SketchShare
 from wayside.protocol.fleet import Fleet
 from wayside.protocol.roadside import Held
 from wayside.sharing.field import Elements, P
@@ -20,7 +20,7 @@ _OPEN_AT_ONCE = 64
 class Answers:
     """One round's arithmetic. It takes long, so a service calls it off its event loop, one call at a time.
 
-    Sketching keeps the sum of all that it saw. Most updates are then chosen, so sealing only takes out
+    Sketching keeps the sum of the updates that it saw. Most are then chosen, so sealing only takes out
     the rejected ones instead of computing every share again.
     """
 
@@ -38,7 +38,8 @@ class Answers:
             total = self._zeros()
             sketches = self._add(total, envelopes, 1, Sketcher(request.key, self._fleet.sketch_shapes))
             self._sketches = {name: sketch.tobytes() for name, sketch in zip(names, sketches, strict=True)}
-            self._total, self._summed = total, names
+            self._total = total
+            self._summed = {name: held for name, held in names.items() if held.header.kind == KIND_UPDATE}
         return [
             SketchShare(envelope=name, elements=self._sketches.get(name, b"")) for name in request.envelopes
         ]
@@ -72,5 +73,6 @@ class Answers:
                     )
                     for held in batch
                 ]
-                sketches += add_shares(total, readers, factor, sketcher)
+                factors = [factor if held.header.kind == KIND_UPDATE else 0 for held in batch]
+                sketches += add_shares(total, readers, factors, sketcher)
         return sketches

@@ -12,9 +12,9 @@ from typing import Literal
 
 from wayside.proto.v1.round_pb2 import (
     KIND_UPDATE,
-    Header,
     Receipt,
     Report,
+    Review,
     Signed,
     SketchRequest,
     SketchShare,
@@ -26,8 +26,10 @@ from wayside.protocol.journal import Journal, OpenRound, RoundRecord
 from wayside.protocol.members import Member
 from wayside.protocol.pace import Pace
 from wayside.protocol.presence import Presence
+from wayside.protocol.reviews import open_review
 from wayside.protocol.roadside import SKETCH_KEY_BYTES
 from wayside.protocol.rounds import Bulletin
+from wayside.protocol.selecting import Selection, Sketches
 from wayside.protocol.tally import Tally
 from wayside.protocol.wire import Refused, parse, sign_message
 from wayside.sharing.field import ELEMENT_BYTES, Elements, from_bytes
@@ -69,7 +71,15 @@ class Coordinator:
         if rsu not in self.presence.rsus:  # It is back, so what it failed at while away says nothing of it.
             self._tally.failures.pop(rsu, None)
         self.presence.heard(rsu, set(report.vehicles) - self.fleet.points.keys(), now)
-        if self.bulletin.round is None or not self.bulletin.uploads_open:
+        if self.bulletin.round is None:
+            return
+        for judge in report.reviews.keys() - self._reviews.keys() if self.bulletin.listing else ():
+            with suppress(Refused):
+                self._reviews[judge] = open_review(
+                    self.member, self.bulletin.round, judge, report.reviews[judge], now
+                )
+                self._extend_patience(now)
+        if not self.bulletin.uploads_open:
             return
         for receipt in report.receipts:
             with suppress(Refused):  # An RSU that is behind still reports the last round's receipts.
@@ -103,8 +113,8 @@ class Coordinator:
         """What to ask an RSU that has heard the current notice. Asking twice is harmless."""
         return self._question if self._question is not None and self._tally.wants(rsu) else None
 
-    def step(self, now: float) -> Entry | steps.Recovery | None:
-        """The next thing to do, if any. A recovery's outcome goes to `concluded`."""
+    def step(self, now: float) -> Entry | Selection | steps.Recovery | None:
+        """The next thing to do, if any. Outcomes go to `selected` and to `concluded`."""
         round_ = self.journal.round
         if self.journal.paused:
             return None
@@ -117,12 +127,18 @@ class Coordinator:
         if self._tally.is_ready(now):
             if round_.phase == "seal":
                 return steps.Recovery(self.fleet, round_, dict(self._sums.answers))
-            return self._select(round_, now)
+            return self._selection(round_) if overdue or not self._reviewers(round_, now) else None
         stalled = self._tally.is_stalled(now)
         if stalled and self._tally.is_worth_retrying and not overdue:
             return self._entry("retry", self.journal)  # Links ask anew only after a commit.
         if overdue or stalled or self._tally.is_hopeless:
             return self._abort(round_, self._tally.hindrance() or "the RSUs did not answer in time", now)
+        return None
+
+    def selected(self, selection: Selection, outcome: OpenRound | SharesDisagree, now: float) -> Entry | None:
+        if isinstance(outcome, OpenRound):
+            return self._advance("select", self.journal, outcome, now)
+        self._sketches.dispute(len(selection.answers))
         return None
 
     def concluded(self, recovery: steps.Recovery, outcome: steps.Outcome, now: float) -> Entry | None:
@@ -182,6 +198,8 @@ class Coordinator:
         else:
             hindrance = self._tally.hindrance() or self._rsu_shortage()
             activity = f"the RSUs are {'sketching' if round_.phase == 'score' else 'summing'} the updates"
+            if self._tally.is_ready(now) and (reviewers := self._reviewers(round_, now)):
+                activity = f"waiting for the reviews of {_some(reviewers)}"
         return ("waiting", hindrance) if hindrance else ("running", activity)
 
     # The steps.
@@ -199,23 +217,23 @@ class Coordinator:
         # Vehicles that went away may return; give the round up early only if a new one could open.
         if not overdue and self._update_shortage() and self._opening_hindrance(now):
             return None
-        closed = steps.close(round_, self.updates, self._excuses, self._draw_key)
-        return self._advance("close", closed, now)
+        closed = steps.close(round_, self.updates, self._gradients, self._excuses, self._draw_key)
+        return self._advance(
+            "close", steps.attended(self.fleet, self.journal, self.updates, now), closed, now
+        )
 
-    def _select(self, round_: OpenRound, now: float) -> Entry | None:
-        try:
-            selected = steps.select(self.fleet, round_, self._sketches.answers, self.member.trust.revoked)
-        except SharesDisagree:
-            self._sketches.dispute(len(self._sketches.answers))
-            return None
-        return self._advance("select", selected, now)
+    def _selection(self, round_: OpenRound) -> Selection:
+        reputations = (
+            self.journal.reputations(round_.terms.invited) if self.pace.selection == "hybrid" else None
+        )
+        answers, reviews = dict(self._sketches.answers), dict(self._reviews)
+        return Selection(self.fleet, round_, answers, reviews, self.member.trust.revoked, reputations)
 
-    def _advance(self, step: Step, round_: OpenRound, now: float) -> Entry:
+    def _advance(self, step: Step, journal: Journal, round_: OpenRound, now: float) -> Entry:
         if (count := len(round_.chosen)) < (smallest := self.fleet.policy.smallest_cohort):
-            return self._abort(
-                round_, f"only {count} updates are usable; the smallest cohort is {smallest}", now
-            )
-        return self._entry(step, self.journal.but(round=round_.but(deadline=now + self.pace.phase_s)))
+            reason = f"only {count} updates are usable; the smallest cohort is {smallest}"
+            return self._entry("abort", *steps.abort(self.fleet, journal, round_, reason, now))
+        return self._entry(step, journal.but(round=round_.but(deadline=now + self.pace.phase_s)))
 
     def _abort(self, round_: OpenRound, reason: str, now: float) -> Entry:
         return self._entry("abort", *steps.abort(self.fleet, self.journal, round_, reason, now))
@@ -234,32 +252,50 @@ class Coordinator:
         round_ = self.journal.round
         left_out = round_.wrong_rsus if round_ else []
         self._phase_began, self._patient_until = now, now + self.pace.patience_s
-        self.updates: dict[str, dict[bytes, Header]] = {}
+        self.updates: dict[str, dict[bytes, steps.Arrival]] = {}
+        self._gradients: dict[str, bytes] = {}
+        self._reviews: dict[str, Review] = {}
         self._excuses: dict[str, str] = {}
-        self._sketches = Tally[steps.Sketches](self.fleet, self.pace, self.presence, left_out, now)
+        self._sketches = Tally[Sketches](self.fleet, self.pace, self.presence, left_out, now)
         self._sums = Tally[Elements](self.fleet, self.pace, self.presence, left_out, now)
         self._question: Question | None = None
-        if round_ is not None and round_.phase != "upload":
+        if round_ is not None and round_.phase == "score":
+            self._question = round_.listing
+        elif round_ is not None and round_.phase == "seal":
             names = [listed.envelope for listed in round_.chosen.values()]
-            if round_.phase == "score":
-                self._question = SketchRequest(round=round_.hash, envelopes=names, key=round_.sketch_key)
-            else:
-                self._question = SumRequest(round=round_.hash, envelopes=names)
+            self._question = SumRequest(round=round_.hash, envelopes=names)
 
     @property
-    def _tally(self) -> Tally[steps.Sketches] | Tally[Elements]:
+    def _tally(self) -> Tally[Sketches] | Tally[Elements]:
         return self._sums if isinstance(self._question, SumRequest) else self._sketches
 
     def _take_receipt(self, receipt: Receipt, now: float) -> None:
         assert self.bulletin.round is not None
         header = read_label(self.member, self.bulletin.round, receipt.label, now)
         check_receipt(self.fleet, receipt)
+        name, terms = envelope_name(receipt.label), self.bulletin.round.terms
         if header.kind == KIND_UPDATE:
-            if header.vehicle not in self.updates:  # Where training is slow, vehicles lie further apart.
-                self._patient_until = now + max(self.pace.patience_s, now - self._phase_began)
-            self.updates.setdefault(header.vehicle, {})[envelope_name(receipt.label)] = header
+            if header.vehicle not in self.updates:
+                self._extend_patience(now)
+            arrival = steps.Arrival(receipt.label, header, now - terms.opened_at)
+            self.updates.setdefault(header.vehicle, {}).setdefault(name, arrival)
+        elif header.vehicle in terms.judges and not terms.committee:
+            self._gradients.setdefault(header.vehicle, name)
+
+    def _extend_patience(self, now: float) -> None:
+        """Where the work is slow, vehicles lie further apart."""
+        self._patient_until = now + max(self.pace.patience_s, now - self._phase_began)
+
+    def _reviewers(self, round_: OpenRound, now: float) -> list[str]:
+        """The judges whose reviews are still worth waiting for."""
+        if not round_.is_under_review or (self._reviews and now >= self._patient_until):
+            return []
+        done = self._reviews.keys() | self.member.trust.revoked
+        return [v for v in round_.terms.judges if v not in done and not self.presence.is_gone(v, now)]
 
     def _awaited(self, round_: OpenRound, now: float) -> list[str]:
+        if self.pace.selection == "fedasync" and not self._update_shortage():
+            return []  # The buffer is full; whoever is still training joins a later one.
         done = self.updates.keys() | self._excuses.keys() | self.member.trust.revoked
         awaited = [v for v in round_.terms.invited if v not in done and not self.presence.is_gone(v, now)]
         if now < self._patient_until or not self.presence.is_settled(now):

@@ -1,8 +1,9 @@
 """The fleet file: all that privacy rests on, signed by the offline CA so that no service can loosen it."""
 
 import json
+from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -10,14 +11,19 @@ from wayside.errors import InputError
 from wayside.protocol.identity import key_from_bytes
 from wayside.protocol.layout import MAX_SEGMENTS, Segment
 from wayside.protocol.wire import Hex, Refused, SigningKey, Stored, VerifyingKey, sign, verify
-from wayside.sharing.field import ELEMENT_BYTES
+from wayside.sharing.field import ELEMENT_BYTES, Elements
+from wayside.sharing.recovery import Recovered, recover
 from wayside.sharing.shares import Scheme
 from wayside.sharing.sketch import SketchShape
 
 FORMAT = 1
 MAX_RSUS = 9
 MAX_COHORT = 1_000
+MAX_JUDGES = 7
 MAX_MODEL_BYTES = 2**31
+
+Scoring = Literal["private", "committee"]
+Value = TypeVar("Value")
 
 
 class Rsu(Stored):
@@ -39,7 +45,11 @@ class Policy(Stored):
     smallest_cohort: int = 3
     publish_unverified: bool = True
     """Whether exactly t answers, which nothing can check, may publish."""
-    scoring: Literal["private"] = "private"
+    scoring: Scoring = "private"
+    judges: int = 3
+    """K: the most vehicles that judge a round. In committee mode they see every model."""
+    momentum: float = 0.0
+    """The share of the last global step that the next one repeats."""
     clock_skew_s: float = Field(default=5.0, ge=0)
 
     @property
@@ -59,6 +69,10 @@ class Policy(Stored):
             raise InputError(f"verifying a round takes {self.quorum} RSUs, and the fleet has {rsus}")
         if not 2 <= self.smallest_cohort <= MAX_COHORT:
             raise InputError(f"the smallest cohort is 2 to {MAX_COHORT} vehicles, not {self.smallest_cohort}")
+        if not 0 <= self.judges <= MAX_JUDGES:
+            raise InputError(f"a round has 0 to {MAX_JUDGES} judges, not {self.judges}")
+        if not 0 <= self.momentum < 1:
+            raise InputError(f"the momentum is at least 0 and below 1, not {self.momentum}")
 
 
 class Fleet(Stored):
@@ -110,6 +124,15 @@ class Fleet(Stored):
         if name not in self.points:
             raise Refused(f"the fleet file lists no RSU named {name!r}")
         return self.rsus[self.points[name] - 1]
+
+    def recover(self, shares: Mapping[str, Elements]) -> Recovered:
+        return recover({self.points[rsu]: share for rsu, share in shares.items()}, self.policy.threshold)
+
+    def names(self, points: Iterable[int]) -> list[str]:
+        return [self.rsus[point - 1].name for point in points]
+
+    def by_segment(self, values: Iterable[Value]) -> dict[str, Value]:
+        return {segment.name: value for segment, value in zip(self.segments, values, strict=True)}
 
     def to_signed_json(self, ca_key: SigningKey) -> bytes:
         content = {"format": FORMAT, "fleet": self.model_dump(mode="json")}

@@ -1,12 +1,15 @@
 """What the reputation service stores: the journal that it resumes from, and a record of each round."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from wayside.proto.v1.round_pb2 import Notice, Publication, Signed, Terms
+from wayside.proto.v1.round_pb2 import Notice, Publication, Signed, SketchRequest, Terms
 from wayside.protocol.fleet import Fleet
 from wayside.protocol.wire import Hex, Stored, digest, parse
+from wayside.selection.cohort import Attendance
+from wayside.selection.evidence import Scores
 from wayside.selection.reputation import Standing
 
 Phase = Literal["upload", "score", "seal"]
@@ -25,6 +28,7 @@ class Listed(Revisable):
     scaled_down: list[str]
     norms: dict[str, float] = Field(default_factory=dict)
     """By segment, as its sketch estimates them; empty until it is scored."""
+    scores: Scores | None = None
 
 
 class OpenRound(Revisable):
@@ -35,8 +39,10 @@ class OpenRound(Revisable):
     listed: dict[str, Listed] = Field(default_factory=dict)
     sketch_key: Hex = Field(default=b"", repr=False)
     rejected: dict[str, str] = Field(default_factory=dict)
-    offenders: list[str] = Field(default_factory=list)
-    """Those of the rejected who are to blame for it."""
+    blame: dict[str, float] = Field(default_factory=dict)
+    """From 0 to 1, for each vehicle that the round has judged."""
+    gradients: dict[str, Hex] = Field(default_factory=dict)
+    """The judges' envelopes, in private mode."""
     sketch_sum: Hex = Field(default=b"", repr=False)
     sketches_verified: bool = False
     wrong_rsus: list[str] = Field(default_factory=list)
@@ -53,6 +59,15 @@ class OpenRound(Revisable):
     def chosen(self) -> dict[str, Listed]:
         return {vehicle: listed for vehicle, listed in self.listed.items() if vehicle not in self.rejected}
 
+    @property
+    def listing(self) -> SketchRequest:
+        names = [*(listed.envelope for listed in self.chosen.values()), *self.gradients.values()]
+        return SketchRequest(round=self.hash, envelopes=names, key=self.sketch_key)
+
+    @property
+    def is_under_review(self) -> bool:
+        return self.phase == "score" and bool(self.terms.committee)
+
 
 class Journal(Revisable):
     format: Literal[1] = 1
@@ -64,6 +79,9 @@ class Journal(Revisable):
     publication: Hex
     bounds: list[float]
     standings: dict[str, Standing] = Field(default_factory=dict)
+    attendance: dict[str, Attendance] = Field(default_factory=dict)
+    labels: dict[str, Hex] = Field(default_factory=dict, repr=False)
+    """In committee mode, each vehicle's latest signed header, which vouches for its sealing key."""
     paused: bool = False
     deny_list: Hex = b""
     round: OpenRound | None = None
@@ -76,6 +94,9 @@ class Journal(Revisable):
             bounds=[segment.first_bound for segment in fleet.segments],
         )
 
+    def reputations(self, vehicles: Iterable[str]) -> dict[str, float]:
+        return {vehicle: self.standings.get(vehicle, Standing()).reputation for vehicle in vehicles}
+
     def notice(self, run: str) -> Notice:
         return Notice(
             run=run,
@@ -84,6 +105,7 @@ class Journal(Revisable):
             round=parse(Signed, self.round.signed) if self.round else None,
             uploads_open=self.round is not None and self.round.phase == "upload",
             deny_list=parse(Signed, self.deny_list) if self.deny_list else None,
+            listing=self.round.listing if self.round and self.round.is_under_review else None,
         )
 
 
@@ -92,6 +114,9 @@ class VehicleScore(Stored):
     """After this round."""
     model_age: int | None = None
     norms: dict[str, float] = Field(default_factory=dict)
+    hybrid: Scores | None = None
+    blame: float | None = None
+    """From 0 to 1: what this round holds against it."""
 
 
 class RoundRecord(Revisable):
@@ -102,6 +127,7 @@ class RoundRecord(Revisable):
     selected: list[str] = Field(default_factory=list)
     rejected: dict[str, str] = Field(default_factory=dict)
     absent: list[str] = Field(default_factory=list)
+    judges: list[str] = Field(default_factory=list)
     scaled_down: dict[str, list[str]] = Field(default_factory=dict)
     """The segments that each vehicle scaled down to fit their bounds."""
     rsus: list[str] = Field(default_factory=list)

@@ -1,6 +1,9 @@
-"""How long the reputation service waits. None of this bears on privacy, so it is not in the fleet file."""
+"""Whom the reputation service waits for, and how long. None of this bears on privacy."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+Strategy = Literal["hybrid", "all", "fedcs", "fedasync"]
 
 
 @dataclass(frozen=True)
@@ -20,3 +23,6 @@ class Pace:
     gather: int = 0
     """After a start, hold the next round until this many vehicles are alive, for `gather_s` at most."""
     gather_s: float = 30.0
+    selection: Strategy = "hybrid"
+    cohort: int = 100
+    """The most vehicles that a round invites."""

@@ -8,6 +8,7 @@ from wayside.proto.v1.round_pb2 import (
     Excuse,
     Header,
     Manifest,
+    SealedReview,
     Signed,
     SketchRequest,
     SumRequest,
@@ -20,6 +21,8 @@ from wayside.protocol.wire import Refused, sign
 
 SKETCH_KEY_BYTES = 32
 MAX_EXCUSE_LENGTH = 200
+MAX_REVIEW_BYTES = 400_000
+"""The reviews of the largest committee fit one gRPC message."""
 ENVELOPES_PER_KIND = 2
 """From one vehicle in one round: a second shows that it equivocates, and more would only fill the disk."""
 
@@ -47,6 +50,7 @@ class Roadside:
         self.bulletin: Bulletin | None = None
         self.held: dict[bytes, Held] = {}
         self.excuses: dict[str, Excuse] = {}
+        self.reviews: dict[str, SealedReview] = {}
         self._ledger, self._keep = ledger, keep
         member.trust.revoked |= ledger.revoked
 
@@ -71,13 +75,25 @@ class Roadside:
         self._record(ledger.model_copy(update={"revoked": self.member.trust.revoked}))
         previous, self.bulletin = self.round_hash, bulletin
         if self.round_hash != previous:
-            self.held, self.excuses = {}, {}
+            self.held, self.excuses, self.reviews = {}, {}, {}
 
     def excuse(self, vehicle: str, excuse: Excuse) -> None:
         if excuse.round != self.round.hash or vehicle not in self.round.terms.invited:
             raise Refused(f"{vehicle} declines a round that is not open to it")
         reason = "".join(filter(str.isprintable, excuse.reason[:MAX_EXCUSE_LENGTH]))
         self.excuses[vehicle] = Excuse(round=excuse.round, reason=reason)
+
+    def check_judge(self, vehicle: str) -> None:
+        if not self.round.terms.committee or vehicle not in self.round.terms.judges:
+            raise Refused(f"{vehicle} is not on the committee of round {self.round.terms.number}")
+
+    def take_review(self, vehicle: str, review: SealedReview) -> None:
+        self.check_judge(vehicle)
+        if review.round != self.round.hash:
+            raise Refused(f"{vehicle} reviews a round that is not open")
+        if len(review.content) > MAX_REVIEW_BYTES:
+            raise Refused(f"the review is larger than {MAX_REVIEW_BYTES} bytes")
+        self.reviews[vehicle] = review
 
     def admit_upload(self, vehicle: str, manifest: Manifest, now: float) -> Held:
         """Step 2, before any of the body is read."""

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from wayside.proto.v1.round_pb2 import Notice, Publication, Signed, Terms
+from wayside.proto.v1.round_pb2 import Notice, Publication, Signed, SketchRequest, Terms
 from wayside.protocol.fleet import MAX_COHORT, Fleet
 from wayside.protocol.wire import Refused, digest, open_message
 from wayside.sharing.fixed_point import scale_for
 
-RECENT_MODELS = 4
-"""An update may come from the newest model, or from one up to three rounds older."""
+RECENT_MODELS = 8
+"""An update may come from the newest model, or from one up to seven rounds older."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Bulletin:
     round: Round | None
     uploads_open: bool
     deny_list: Signed | None
+    listing: SketchRequest | None
 
     @classmethod
     def read(cls, fleet: Fleet, signed: Signed) -> "Bulletin":
@@ -49,6 +50,7 @@ class Bulletin:
             Round.read(fleet, notice.round) if notice.HasField("round") else None,
             notice.uploads_open,
             notice.deny_list if notice.HasField("deny_list") else None,
+            notice.listing if notice.HasField("listing") else None,
         )
 
 
@@ -59,6 +61,10 @@ def _check_terms(fleet: Fleet, terms: Terms) -> None:
         raise Refused(f"the round's cohort cap of {terms.cohort_cap} is outside the fleet's limits")
     if not 1 <= len(terms.models) <= RECENT_MODELS:
         raise Refused(f"the round must name 1 to {RECENT_MODELS} models")
+    if len(terms.judges) > fleet.policy.judges or not set(terms.judges) <= set(terms.invited):
+        raise Refused(f"the round's judges must be at most {fleet.policy.judges} of its vehicles")
+    if len(terms.committee) != (len(terms.judges) if fleet.policy.scoring == "committee" else 0):
+        raise Refused(f"the round's committee does not fit the fleet's {fleet.policy.scoring} scoring")
     if not len(terms.bounds) == len(terms.scales) == len(fleet.segments):
         raise Refused("the round must state one bound and one scale for each segment")
     for segment, bound, scale in zip(fleet.segments, terms.bounds, terms.scales, strict=True):

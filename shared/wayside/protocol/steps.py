@@ -1,53 +1,76 @@
 """The reputation service's decisions, each a function from one journal state to the next."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from wayside.proto.v1.round_pb2 import Header, Publication, Terms
+from wayside.proto.v1.round_pb2 import Header, Label, Publication, Terms
 from wayside.protocol.fleet import MAX_COHORT, Fleet
 from wayside.protocol.journal import Journal, Listed, OpenRound, RoundRecord, VehicleScore
 from wayside.protocol.members import Member
 from wayside.protocol.pace import Pace
 from wayside.protocol.rounds import RECENT_MODELS
-from wayside.protocol.wire import sign_message
+from wayside.protocol.sealing import own_key
+from wayside.protocol.wire import parse, sign_message
+from wayside.selection import cohort
 from wayside.selection.norms import next_bound, oversize
 from wayside.selection.reputation import Standing
 from wayside.sharing import fixed_point
-from wayside.sharing.field import Elements, combine, from_bytes
-from wayside.sharing.recovery import Recovered, SharesDisagree, recover
-from wayside.sharing.sketch import Sketcher, estimate_norms
+from wayside.sharing.field import Elements, from_bytes
+from wayside.sharing.recovery import SharesDisagree
+from wayside.sharing.sketch import Sketcher
 
-Sketches = Mapping[bytes, bytes]
-"""One RSU's share of each envelope's sketch, by the envelope's name; empty where it objects."""
+_LATENESS = 2
+"""A vehicle that missed a round is taken to need this many times as long."""
+
+
+@dataclass(frozen=True)
+class Arrival:
+    label: Label
+    header: Header
+    seconds: float
+    """After the round opened."""
 
 
 def open_round(
     service: Member, journal: Journal, vehicles: Collection[str], pace: Pace, now: float
 ) -> Journal:
     """Step 1. The cap is the number invited, so the scales are as fine as this cohort allows."""
-    invited = sorted(vehicles)[:MAX_COHORT]
+    policy, number, upload_s = service.fleet.policy, journal.last_number + 1, pace.upload_s
+    if pace.selection == "fedcs":
+        vehicles, deadline = cohort.in_time(vehicles, journal.attendance, number, policy.smallest_cohort)
+        upload_s = min(upload_s, deadline or upload_s)
+    size = min(max(pace.cohort, policy.smallest_cohort), MAX_COHORT)
+    invited = cohort.sample(journal.reputations(vehicles), journal.attendance, number, size)
+    judges = cohort.appoint(
+        journal.reputations(invited), number, policy.judges * (pace.selection == "hybrid")
+    )
     terms = Terms(
         run=service.fleet.run,
-        number=journal.last_number + 1,
+        number=number,
         models=journal.models,
         opened_at=now,
-        deadline=now + pace.upload_s,
+        deadline=now + upload_s,
         cohort_cap=len(invited),
         bounds=journal.bounds,
         scales=[fixed_point.scale_for(bound, len(invited)) for bound in journal.bounds],
         invited=invited,
         rounds_published=journal.rounds_published,
         rounds_planned=pace.rounds or 0,
+        judges=judges,
     )
+    if policy.scoring == "committee":
+        terms.committee.extend(parse(Label, journal.labels[judge]) for judge in judges)
+        terms.review_key = own_key(service).public_key().public_bytes_raw()
     signed = sign_message(service.key, "round", terms).SerializeToString()
     return journal.but(last_number=terms.number, round=OpenRound(signed=signed, deadline=terms.deadline))
 
 
 def close(
     round_: OpenRound,
-    updates: Mapping[str, Mapping[bytes, Header]],
+    updates: Mapping[str, Mapping[bytes, Arrival]],
+    gradients: Mapping[str, bytes],
     excuses: Mapping[str, str],
     draw_key: Callable[[], bytes],
 ) -> OpenRound:
@@ -56,67 +79,44 @@ def close(
     twice = sorted(vehicle for vehicle, sent in updates.items() if len(sent) > 1)
     listed = {
         vehicle: Listed(
-            envelope=name, model_age=models.index(header.model), scaled_down=list(header.scaled_down)
+            envelope=name,
+            model_age=models.index(arrival.header.model),
+            scaled_down=list(arrival.header.scaled_down),
         )
         for vehicle, sent in sorted(updates.items())
-        for name, header in sent.items()
+        for name, arrival in sent.items()
         if vehicle not in twice
     }
     rejected = {vehicle: f"it declined: {why}" for vehicle, why in excuses.items() if vehicle not in updates}
     rejected |= dict.fromkeys(twice, "it sent two different updates")
-    return round_.but(phase="score", listed=listed, rejected=rejected, offenders=twice, sketch_key=draw_key())
-
-
-def select(
-    fleet: Fleet, round_: OpenRound, answers: Mapping[str, Sketches], revoked: Collection[str]
-) -> OpenRound:
-    """Steps 4 and 5. Raises `SharesDisagree` when a wrong sketch is detected and cannot be named."""
-    terms, rejected, listed = round_.terms, dict(round_.rejected), dict(round_.listed)
-    answers = _without_stallers(fleet, answers)
-    for vehicle, entry in listed.items():
-        if vehicle in revoked:
-            rejected[vehicle] = "it was revoked"
-        elif objectors := [rsu for rsu in sorted(answers) if not answers[rsu][entry.envelope]]:
-            rejected[vehicle] = f"nobody could supply the seeds of {', '.join(objectors)}"
-    scored = [vehicle for vehicle in listed if vehicle not in rejected]
-    if not scored:
-        return round_.but(rejected=rejected)
-    recovered = _recover(
-        fleet,
-        {
-            rsu: from_bytes(b"".join(answer[listed[v].envelope] for v in scored))
-            for rsu, answer in answers.items()
-        },
-    )
-    offenders, accepted = list(round_.offenders), []
-    for vehicle, sketch in zip(scored, recovered.secret.reshape(len(scored), -1), strict=True):
-        estimates = estimate_norms(sketch, fleet.sketch_shapes, terms.scales)
-        listed[vehicle] = listed[vehicle].but(norms=_by_segment(fleet, estimates))
-        if reason := oversize(listed[vehicle].norms, terms.bounds):
-            rejected[vehicle] = reason
-            offenders.append(vehicle)
-        else:
-            accepted.append(sketch)
     return round_.but(
-        phase="seal",
+        phase="score",
         listed=listed,
+        gradients=dict(sorted(gradients.items())),
         rejected=rejected,
-        offenders=offenders,
-        sketch_sum=combine(accepted, [1] * len(accepted)).tobytes() if accepted else b"",
-        sketches_verified=recovered.verified,
-        wrong_rsus=_names(fleet, recovered.wrong),
+        blame=dict.fromkeys(twice, 1.0),
+        sketch_key=draw_key(),
     )
 
 
-def _without_stallers(fleet: Fleet, answers: Mapping[str, Sketches]) -> Mapping[str, Sketches]:
-    """An objection drops the envelope, not the RSU, or a vehicle could make a round unverified.
-
-    But one RSU that objects to everything must not abort rounds that the others can verify without it.
-    """
-    objected = {name for answer in answers.values() for name, share in answer.items() if not share}
-    left = len(next(iter(answers.values()))) - len(objected)
-    others = {rsu: answer for rsu, answer in answers.items() if all(answer.values())}
-    return others if left < fleet.policy.smallest_cohort and len(others) > fleet.policy.threshold else answers
+def attended(
+    fleet: Fleet, journal: Journal, updates: Mapping[str, Mapping[bytes, Arrival]], now: float
+) -> Journal:
+    """What later rounds need to know of who came to this one."""
+    assert journal.round is not None
+    terms, first = (
+        journal.round.terms,
+        {vehicle: next(iter(sent.values())) for vehicle, sent in updates.items()},
+    )
+    # A stale update was trained before this round opened, so it came later than any clock here shows.
+    on_time = {v: arrival.seconds for v, arrival in first.items() if arrival.header.model == terms.models[0]}
+    late = _LATENESS * (now - terms.opened_at)
+    attendance = {v: cohort.Attendance(terms.number, on_time.get(v, late)) for v in terms.invited}
+    labels = {vehicle: arrival.label.SerializeToString() for vehicle, arrival in first.items()}
+    return journal.but(
+        attendance=journal.attendance | attendance,
+        labels=journal.labels | labels if fleet.policy.scoring == "committee" else {},
+    )
 
 
 @dataclass(frozen=True)
@@ -149,16 +149,16 @@ class Recovery:
         """`write_model` applies the mean update, makes the checkpoint durable, and returns its hash."""
         fleet, terms = self.fleet, self.round.terms
         try:
-            total = _recover(fleet, self.shares)
+            total = fleet.recover(self.shares)
         except SharesDisagree:
             return SharesDisagree()
         sketch = Sketcher(self.round.sketch_key, fleet.sketch_shapes).sketch(total.secret)
         if not np.array_equal(sketch, from_bytes(self.round.sketch_sum)):
             return Unsound("the sum does not match the sum of the sketches")
         mean = fixed_point.decode_mean(total.secret, fleet.sizes, terms.scales, len(self.round.chosen))
-        if reason := oversize(_by_segment(fleet, fixed_point.norms(mean, fleet.sizes)), terms.bounds):
+        if reason := oversize(fleet.by_segment(fixed_point.norms(mean, fleet.sizes)), terms.bounds):
             return Unsound(f"the mean update is too large: {reason}")
-        wrong = _names(fleet, total.wrong)
+        wrong = fleet.names(total.wrong)
         return Published(write_model(mean), sorted(self.shares.keys() - set(wrong)), wrong, total.verified)
 
 
@@ -174,7 +174,9 @@ def publish(fleet: Fleet, journal: Journal, outcome: Published, now: float) -> t
         cohort=len(chosen),
         scales=terms.scales,
     )
-    ended = _end(journal, good=chosen, bad=round_.offenders if verified else ()).but(
+    blame = dict.fromkeys(chosen, 0.0) | round_.blame
+    # One RSU could have made up what exactly t answers show, so they count against nobody.
+    ended = _end(journal, blame if verified else {v: 0.0 for v in blame if not blame[v]}).but(
         rounds_published=journal.rounds_published + 1,
         models=[outcome.model, *journal.models][:RECENT_MODELS],
         publication=publication.SerializeToString(),
@@ -194,7 +196,9 @@ def abort(
 ) -> tuple[Journal, RoundRecord]:
     """Verified sketches still convict, or a bad vehicle could abort round after round at no cost."""
     verified = round_.sketches_verified
-    ended = _end(journal, good=(), bad=round_.offenders if verified else ())
+    ended = _end(
+        journal, {v: blame for v, blame in round_.blame.items() if verified and v in round_.rejected}
+    )
     record = describe(fleet, round_, ended.standings, now)
     return ended, record.but(state="aborted", reason=reason, verified=verified)
 
@@ -208,36 +212,26 @@ def describe(fleet: Fleet, round_: OpenRound, standings: Mapping[str, Standing],
         rejected=round_.rejected,
         absent=[] if round_.phase == "upload" else sorted(set(terms.invited) - set(heard)),
         scaled_down={vehicle: entry.scaled_down for vehicle, entry in listed.items() if entry.scaled_down},
+        judges=list(terms.judges),
         wrong_rsus=round_.wrong_rsus,
         opened_at=terms.opened_at,
         seconds=round(now - terms.opened_at, 3),
-        bounds=_by_segment(fleet, terms.bounds),
+        bounds=fleet.by_segment(terms.bounds),
         scores={
             vehicle: VehicleScore(
                 reputation=standings.get(vehicle, Standing()).reputation,
                 model_age=listed[vehicle].model_age if vehicle in listed else None,
                 norms=listed[vehicle].norms if vehicle in listed else {},
+                hybrid=listed[vehicle].scores if vehicle in listed else None,
+                blame=round_.blame.get(vehicle),
             )
             for vehicle in heard
         },
     )
 
 
-def _end(journal: Journal, good: Collection[str], bad: Collection[str]) -> Journal:
+def _end(journal: Journal, blame: Mapping[str, float]) -> Journal:
     judged = {
-        vehicle: journal.standings.get(vehicle, Standing()).after(offended=vehicle in bad)
-        for vehicle in (*good, *bad)
+        vehicle: journal.standings.get(vehicle, Standing()).after(share) for vehicle, share in blame.items()
     }
     return journal.but(round=None, standings=journal.standings | judged)
-
-
-def _recover(fleet: Fleet, shares: Mapping[str, Elements]) -> Recovered:
-    return recover({fleet.points[rsu]: share for rsu, share in shares.items()}, fleet.policy.threshold)
-
-
-def _names(fleet: Fleet, points: Sequence[int]) -> list[str]:
-    return [fleet.rsus[point - 1].name for point in points]
-
-
-def _by_segment(fleet: Fleet, values: Sequence[float]) -> dict[str, float]:
-    return {segment.name: value for segment, value in zip(fleet.segments, values, strict=True)}

@@ -13,7 +13,7 @@ from wayside.proto.v1.round_pb2 import Signed
 
 SigningKey = ec.EllipticCurvePrivateKey
 VerifyingKey = ec.EllipticCurvePublicKey
-Purpose = Literal["fleet file", "deny list", "notice", "round", "header", "receipt"]
+Purpose = Literal["fleet file", "deny list", "notice", "round", "header", "receipt", "review"]
 """Signed along with the bytes, so that a signature made for one purpose serves no other."""
 
 Parsed = TypeVar("Parsed", bound=Message)

@@ -1,5 +1,6 @@
 """The norm check, and the bounds that it checks against."""
 
+import math
 import statistics
 from collections.abc import Mapping, Sequence
 
@@ -15,6 +16,11 @@ def oversize(norms: Mapping[str, float], bounds: Sequence[float]) -> str | None:
         if norm > NORM_SLACK * bound:
             return f"its {segment} segment has a norm of about {norm:.3g}, against a bound of {bound:.3g}"
     return None
+
+
+def damping_at(model_age: int) -> float:
+    """What a vehicle multiplies a stale update by."""
+    return 1 / math.sqrt(1 + model_age)
 
 
 def next_bound(accepted_norms: Sequence[float], floor: float, ceiling: float) -> float:

@@ -6,6 +6,11 @@ _FADING = 0.95
 _OFFENCE_WEIGHT = 3.0
 """An offence outweighs several good rounds, so a vehicle recovers more slowly than it fell."""
 
+TRUSTED = 0.7
+"""The least reputation of a judge. A newcomer needs two clean rounds to reach it."""
+DISTRUSTED = 0.4
+"""Below this, even a plausible update is left out. It is still scored, so its vehicle can recover."""
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -17,6 +22,9 @@ class Standing:
         """From 0 to 1; a newcomer has 0.5."""
         return (self.good + 1) / (self.good + self.bad + 2)
 
-    def after(self, *, offended: bool) -> "Standing":
-        """Only for a round in which the vehicle was judged: being offline or slow changes nothing."""
-        return Standing(_FADING * self.good + (not offended), _FADING * self.bad + _OFFENCE_WEIGHT * offended)
+    def after(self, blame: float) -> "Standing":
+        """`blame` is from 0, a clean round, to 1, an offence; weak evidence lies between, and adds up.
+
+        Only for a round in which the vehicle was judged: being offline or slow changes nothing.
+        """
+        return Standing(_FADING * self.good + 1 - blame, _FADING * self.bad + _OFFENCE_WEIGHT * blame)

@@ -26,11 +26,15 @@ def norms(update: Reals, sizes: Sequence[int]) -> list[float]:
 
 
 def encode(
-    update: Reals, sizes: Sequence[int], scales: Sequence[float], out: Elements | None = None
+    update: Reals,
+    sizes: Sequence[int],
+    scales: Sequence[float],
+    out: Elements | None = None,
+    dither: bytes | None = None,
 ) -> Elements:
     """Round stochastically, so that errors average out over a cohort. Scaled values must fit HALF."""
     out = np.empty(update.size, np.uint32) if out is None else out
-    noise, words = Pad(new_seed()), np.empty(min(BLOCK, update.size), np.uint32)
+    noise, words = Pad(dither or new_seed()), np.empty(min(BLOCK, update.size), np.uint32)
     for segment, scale in zip(segment_slices(sizes), scales, strict=True):
         for block in blocks(segment.start, segment.stop):
             _round(update[block], scale, noise.fill(words[: block.stop - block.start]), out[block])

@@ -66,6 +66,14 @@ def mask(values: Elements, seeds: Sequence[bytes]) -> None:
             pad.subtract_from(part, scratch)
 
 
+def unmask(masked: Elements, seeds: Sequence[bytes]) -> Elements:
+    """x from c, for one who holds every seed."""
+    values, pads, workspace = masked.copy(), [(Pad(seed), 1) for seed in seeds], Workspace(masked.size)
+    for block in blocks(0, values.size):
+        workspace.add_pads(values[block], pads)
+    return values
+
+
 class ShareReader:
     """One RSU's share f(j) of one upload, a block at a time."""
 

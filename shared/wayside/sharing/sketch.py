@@ -75,12 +75,17 @@ def finish(tally: Unreduced) -> Elements:
     return ((signed[0::2] - signed[1::2]) % P).astype(np.uint32)
 
 
-def estimate_norms(sketch: Elements, shapes: Sequence[SketchShape], scales: Sequence[float]) -> list[float]:
-    """Each segment's L2 norm. The mean over rows, not the median: garbage in any row must show."""
+def to_points(
+    sketch: Elements, shapes: Sequence[SketchShape], scales: Sequence[float]
+) -> list[NDArray[np.float64]]:
+    """A point for each segment. Lengths and angles of points estimate those of the segments.
+
+    That takes the mean over rows, not the median: garbage in any row must show.
+    """
     values = to_signed(sketch).astype(np.float64)  # Squares of garbage overflow int64.
     parts = segment_slices([shape.numbers for shape in shapes])
     return [
-        float(np.sqrt(np.square(values[part]).sum() / shape.rows)) / scale
+        values[part] / (np.sqrt(shape.rows) * scale)
         for part, shape, scale in zip(parts, shapes, scales, strict=True)
     ]
 

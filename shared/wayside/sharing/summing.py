@@ -10,9 +10,9 @@ from wayside.sharing.sketch import Sketcher, finish, scatter
 
 
 def add_shares(
-    total: Elements, readers: Sequence[ShareReader], factor: int = 1, sketcher: Sketcher | None = None
+    total: Elements, readers: Sequence[ShareReader], factors: Sequence[int], sketcher: Sketcher | None = None
 ) -> list[Elements]:
-    """total += factor * each share, in place; returns each share's sketch if there is a sketcher.
+    """total += each share times its factor, in place; returns each share's sketch if there is a sketcher.
 
     Blocks are the outer loop, so slots are drawn once for all uploads and no share is ever whole in memory.
     """
@@ -23,7 +23,7 @@ def add_shares(
     for block, slots in sketcher.slots() if sketcher else ((block, None) for block in blocks(0, total.size)):
         share = scratch[: block.stop - block.start]
         accumulate(running, total[block], 1)
-        for index, reader in enumerate(readers):
+        for index, (reader, factor) in enumerate(zip(readers, factors, strict=True)):
             reader.fill(share, workspace)
             accumulate(running, share, factor)
             if slots is not None:

@@ -79,6 +79,9 @@ class Terms(_message.Message):
     INVITED_FIELD_NUMBER: _builtins.int
     ROUNDS_PUBLISHED_FIELD_NUMBER: _builtins.int
     ROUNDS_PLANNED_FIELD_NUMBER: _builtins.int
+    JUDGES_FIELD_NUMBER: _builtins.int
+    COMMITTEE_FIELD_NUMBER: _builtins.int
+    REVIEW_KEY_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     number: _builtins.int
     opened_at: _builtins.float
@@ -87,6 +90,8 @@ class Terms(_message.Message):
     rounds_published: _builtins.int
     rounds_planned: _builtins.int
     """Zero when the fleet trains until it is stopped."""
+    review_key: _builtins.bytes
+    """In committee mode: the service's X25519 key, to which reviews are sealed."""
     @_builtins.property
     def models(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """The last few published models, newest first. An update's model age is an index into this list."""
@@ -99,6 +104,14 @@ class Terms(_message.Message):
     def scales(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     @_builtins.property
     def invited(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def judges(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The trusted vehicles that judge the others' updates on their own data."""
+
+    @_builtins.property
+    def committee(self) -> _containers.RepeatedCompositeFieldContainer[Global___Label]:
+        """In committee mode: for each judge, a header that it signed, which holds its sealing key."""
+
     def __init__(
         self,
         *,
@@ -113,10 +126,13 @@ class Terms(_message.Message):
         invited: _abc.Iterable[_builtins.str] | None = ...,
         rounds_published: _builtins.int = ...,
         rounds_planned: _builtins.int = ...,
+        judges: _abc.Iterable[_builtins.str] | None = ...,
+        committee: _abc.Iterable[Global___Label] | None = ...,
+        review_key: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bounds", b"bounds", "cohort_cap", b"cohort_cap", "deadline", b"deadline", "invited", b"invited", "models", b"models", "number", b"number", "opened_at", b"opened_at", "rounds_planned", b"rounds_planned", "rounds_published", b"rounds_published", "run", b"run", "scales", b"scales"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bounds", b"bounds", "cohort_cap", b"cohort_cap", "committee", b"committee", "deadline", b"deadline", "invited", b"invited", "judges", b"judges", "models", b"models", "number", b"number", "opened_at", b"opened_at", "review_key", b"review_key", "rounds_planned", b"rounds_planned", "rounds_published", b"rounds_published", "run", b"run", "scales", b"scales"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -168,6 +184,7 @@ class Notice(_message.Message):
     ROUND_FIELD_NUMBER: _builtins.int
     UPLOADS_OPEN_FIELD_NUMBER: _builtins.int
     DENY_LIST_FIELD_NUMBER: _builtins.int
+    LISTING_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     revision: _builtins.int
     uploads_open: _builtins.bool
@@ -181,6 +198,10 @@ class Notice(_message.Message):
     def deny_list(self) -> Global___Signed:
         """DenyList, signed by the fleet CA; absent until someone is revoked."""
 
+    @_builtins.property
+    def listing(self) -> Global___SketchRequest:
+        """In committee mode, while the round is scored: what the judges are to review."""
+
     def __init__(
         self,
         *,
@@ -190,10 +211,11 @@ class Notice(_message.Message):
         round: Global___Signed | None = ...,
         uploads_open: _builtins.bool = ...,
         deny_list: Global___Signed | None = ...,
+        listing: Global___SketchRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["deny_list", b"deny_list", "publication", b"publication", "round", b"round"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["deny_list", b"deny_list", "listing", b"listing", "publication", b"publication", "round", b"round"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deny_list", b"deny_list", "publication", b"publication", "revision", b"revision", "round", b"round", "run", b"run", "uploads_open", b"uploads_open"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deny_list", b"deny_list", "listing", b"listing", "publication", b"publication", "revision", b"revision", "round", b"round", "run", b"run", "uploads_open", b"uploads_open"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -235,6 +257,7 @@ class Header(_message.Message):
     SEED_HASHES_FIELD_NUMBER: _builtins.int
     SCALED_DOWN_FIELD_NUMBER: _builtins.int
     ROUND_NUMBER_FIELD_NUMBER: _builtins.int
+    SEALING_KEY_FIELD_NUMBER: _builtins.int
     kind: Global___Kind.ValueType
     vehicle: _builtins.str
     made_at: _builtins.float
@@ -243,6 +266,8 @@ class Header(_message.Message):
     body_hash: _builtins.bytes
     round_number: _builtins.int
     """From its saved envelope, a restarted vehicle knows which rounds are behind it."""
+    sealing_key: _builtins.bytes
+    """In committee mode: the X25519 key to which others seal their seeds when this vehicle is a judge."""
     @_builtins.property
     def bundle_hashes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
     @_builtins.property
@@ -264,10 +289,11 @@ class Header(_message.Message):
         seed_hashes: _abc.Iterable[_builtins.bytes] | None = ...,
         scaled_down: _abc.Iterable[_builtins.str] | None = ...,
         round_number: _builtins.int = ...,
+        sealing_key: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body_hash", b"body_hash", "bundle_hashes", b"bundle_hashes", "kind", b"kind", "made_at", b"made_at", "model", b"model", "round", b"round", "round_number", b"round_number", "scaled_down", b"scaled_down", "seed_hashes", b"seed_hashes", "vehicle", b"vehicle"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body_hash", b"body_hash", "bundle_hashes", b"bundle_hashes", "kind", b"kind", "made_at", b"made_at", "model", b"model", "round", b"round", "round_number", b"round_number", "scaled_down", b"scaled_down", "sealing_key", b"sealing_key", "seed_hashes", b"seed_hashes", "vehicle", b"vehicle"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -310,7 +336,9 @@ class Manifest(_message.Message):
     def label(self) -> Global___Label: ...
     @_builtins.property
     def bundles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
-        """Each RSU's seeds, sealed to it with HPKE, in the fleet file's order."""
+        """Each RSU's seeds, sealed to it with HPKE, in the fleet file's order; then all seeds for each
+        member of the committee.
+        """
 
     def __init__(
         self,
@@ -399,11 +427,33 @@ class Report(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class ReviewsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___SealedReview: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___SealedReview | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     REVISION_FIELD_NUMBER: _builtins.int
     HAS_MODEL_FIELD_NUMBER: _builtins.int
     VEHICLES_FIELD_NUMBER: _builtins.int
     RECEIPTS_FIELD_NUMBER: _builtins.int
     EXCUSES_FIELD_NUMBER: _builtins.int
+    REVIEWS_FIELD_NUMBER: _builtins.int
     revision: _builtins.int
     has_model: _builtins.bool
     @_builtins.property
@@ -412,6 +462,8 @@ class Report(_message.Message):
     def receipts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Receipt]: ...
     @_builtins.property
     def excuses(self) -> _containers.MessageMap[_builtins.str, Global___Excuse]: ...
+    @_builtins.property
+    def reviews(self) -> _containers.MessageMap[_builtins.str, Global___SealedReview]: ...
     def __init__(
         self,
         *,
@@ -420,14 +472,113 @@ class Report(_message.Message):
         vehicles: _abc.Iterable[_builtins.str] | None = ...,
         receipts: _abc.Iterable[Global___Receipt] | None = ...,
         excuses: _abc.Mapping[_builtins.str, Global___Excuse] | None = ...,
+        reviews: _abc.Mapping[_builtins.str, Global___SealedReview] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["excuses", b"excuses", "has_model", b"has_model", "receipts", b"receipts", "revision", b"revision", "vehicles", b"vehicles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["excuses", b"excuses", "has_model", b"has_model", "receipts", b"receipts", "reviews", b"reviews", "revision", b"revision", "vehicles", b"vehicles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Report: _TypeAlias = Report  # noqa: Y015
+
+@_typing.final
+class Review(_message.Message):
+    """What a member of the committee found, by envelope. It leaves out those that it could not open."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROUND_FIELD_NUMBER: _builtins.int
+    FINDINGS_FIELD_NUMBER: _builtins.int
+    round: _builtins.bytes
+    @_builtins.property
+    def findings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]: ...
+    def __init__(
+        self,
+        *,
+        round: _builtins.bytes = ...,
+        findings: _abc.Iterable[Global___Finding] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["findings", b"findings", "round", b"round"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Review: _TypeAlias = Review  # noqa: Y015
+
+@_typing.final
+class Finding(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class GainsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ENVELOPE_FIELD_NUMBER: _builtins.int
+    SKETCH_FIELD_NUMBER: _builtins.int
+    GAINS_FIELD_NUMBER: _builtins.int
+    envelope: _builtins.bytes
+    sketch: _builtins.bytes
+    """The hash of the sketch of what it opened."""
+    @_builtins.property
+    def gains(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """By task head: the logarithm of the global model's loss over this model's, on the member's data."""
+
+    def __init__(
+        self,
+        *,
+        envelope: _builtins.bytes = ...,
+        sketch: _builtins.bytes = ...,
+        gains: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["envelope", b"envelope", "gains", b"gains", "sketch", b"sketch"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Finding: _TypeAlias = Finding  # noqa: Y015
+
+@_typing.final
+class SealedReview(_message.Message):
+    """A signed Review, sealed to the service, so that the RSUs that relay it learn nothing."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROUND_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
+    round: _builtins.bytes
+    content: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        round: _builtins.bytes = ...,
+        content: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "round", b"round"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SealedReview: _TypeAlias = SealedReview  # noqa: Y015
 
 @_typing.final
 class Excuse(_message.Message):

@@ -66,6 +66,16 @@ class RadioStub:
                 request_serializer=wayside_dot_proto_dot_v1_dot_round__pb2.Excuse.SerializeToString,
                 response_deserializer=wayside_dot_proto_dot_v1_dot_rsu__pb2.Nothing.FromString,
                 _registered_method=True)
+        self.DownloadEnvelope = channel.unary_stream(
+                '/wayside.v1.Radio/DownloadEnvelope',
+                request_serializer=wayside_dot_proto_dot_v1_dot_rsu__pb2.Name.SerializeToString,
+                response_deserializer=wayside_dot_proto_dot_v1_dot_rsu__pb2.EnvelopePart.FromString,
+                _registered_method=True)
+        self.HandIn = channel.unary_unary(
+                '/wayside.v1.Radio/HandIn',
+                request_serializer=wayside_dot_proto_dot_v1_dot_round__pb2.SealedReview.SerializeToString,
+                response_deserializer=wayside_dot_proto_dot_v1_dot_rsu__pb2.Nothing.FromString,
+                _registered_method=True)
 
 
 class RadioServicer:
@@ -111,6 +121,19 @@ class RadioServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DownloadEnvelope(self, request, context):
+        """These two are for the members of the round's committee.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def HandIn(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RadioServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -142,6 +165,16 @@ def add_RadioServicer_to_server(servicer, server):
             'Decline': grpc.unary_unary_rpc_method_handler(
                     servicer.Decline,
                     request_deserializer=wayside_dot_proto_dot_v1_dot_round__pb2.Excuse.FromString,
+                    response_serializer=wayside_dot_proto_dot_v1_dot_rsu__pb2.Nothing.SerializeToString,
+            ),
+            'DownloadEnvelope': grpc.unary_stream_rpc_method_handler(
+                    servicer.DownloadEnvelope,
+                    request_deserializer=wayside_dot_proto_dot_v1_dot_rsu__pb2.Name.FromString,
+                    response_serializer=wayside_dot_proto_dot_v1_dot_rsu__pb2.EnvelopePart.SerializeToString,
+            ),
+            'HandIn': grpc.unary_unary_rpc_method_handler(
+                    servicer.HandIn,
+                    request_deserializer=wayside_dot_proto_dot_v1_dot_round__pb2.SealedReview.FromString,
                     response_serializer=wayside_dot_proto_dot_v1_dot_rsu__pb2.Nothing.SerializeToString,
             ),
     }
@@ -307,6 +340,60 @@ class Radio:
             target,
             '/wayside.v1.Radio/Decline',
             wayside_dot_proto_dot_v1_dot_round__pb2.Excuse.SerializeToString,
+            wayside_dot_proto_dot_v1_dot_rsu__pb2.Nothing.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DownloadEnvelope(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/wayside.v1.Radio/DownloadEnvelope',
+            wayside_dot_proto_dot_v1_dot_rsu__pb2.Name.SerializeToString,
+            wayside_dot_proto_dot_v1_dot_rsu__pb2.EnvelopePart.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def HandIn(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wayside.v1.Radio/HandIn',
+            wayside_dot_proto_dot_v1_dot_round__pb2.SealedReview.SerializeToString,
             wayside_dot_proto_dot_v1_dot_rsu__pb2.Nothing.FromString,
             options,
             channel_credentials,

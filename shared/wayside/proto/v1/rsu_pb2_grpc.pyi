@@ -28,6 +28,9 @@ class RadioStub:
     """A receipt if the RSU can get the envelope without an upload; otherwise one without signatures."""
     Upload: _aio.StreamUnaryMultiCallable[_rsu_pb2.EnvelopePart, _round_pb2.Receipt]
     Decline: _aio.UnaryUnaryMultiCallable[_round_pb2.Excuse, _rsu_pb2.Nothing]
+    DownloadEnvelope: _aio.UnaryStreamMultiCallable[_rsu_pb2.Name, _rsu_pb2.EnvelopePart]
+    """These two are for the members of the round's committee."""
+    HandIn: _aio.UnaryUnaryMultiCallable[_round_pb2.SealedReview, _rsu_pb2.Nothing]
 
 class RadioServicer(metaclass=_abc_1.ABCMeta):
     """For vehicles."""
@@ -75,6 +78,21 @@ class RadioServicer(metaclass=_abc_1.ABCMeta):
         self,
         request: _round_pb2.Excuse,
         context: _aio.ServicerContext[_round_pb2.Excuse, _abc.Awaitable[_rsu_pb2.Nothing]],
+    ) -> _abc.Awaitable[_rsu_pb2.Nothing]: ...
+
+    @_abc_1.abstractmethod
+    def DownloadEnvelope(
+        self,
+        request: _rsu_pb2.Name,
+        context: _aio.ServicerContext[_rsu_pb2.Name, _abc.AsyncIterator[_rsu_pb2.EnvelopePart]],
+    ) -> _abc.AsyncIterator[_rsu_pb2.EnvelopePart]:
+        """These two are for the members of the round's committee."""
+
+    @_abc_1.abstractmethod
+    def HandIn(
+        self,
+        request: _round_pb2.SealedReview,
+        context: _aio.ServicerContext[_round_pb2.SealedReview, _abc.Awaitable[_rsu_pb2.Nothing]],
     ) -> _abc.Awaitable[_rsu_pb2.Nothing]: ...
 
 def add_RadioServicer_to_server(servicer: RadioServicer, server: _aio.Server) -> None: ...
