@@ -36,6 +36,9 @@ x-task: &task
   WAYSIDE_DATA: ${WAYSIDE_DATA:+/data}
   WAYSIDE_SEED: ${WAYSIDE_SEED:-0}
   WAYSIDE_SPLIT: ${WAYSIDE_SPLIT:-iid}
+  WAYSIDE_SELECTION: ${WAYSIDE_SELECTION:-hybrid}
+  WAYSIDE_ATTACK: ${WAYSIDE_ATTACK:-}
+  WAYSIDE_PROXIMAL: ${WAYSIDE_PROXIMAL:-0}
   OMP_NUM_THREADS: ${TRAINING_THREADS:-1}
 
 x-rsu: &rsu
@@ -85,13 +88,24 @@ services:
   provision:
     <<: *learn
     build: {context: ".", dockerfile: deploy/Dockerfile, target: learn}
-    command: >-
-      provision /fleet /redis --owner wayside
-      --vehicles 5 --rsus 5 --threshold 3 --smallest-cohort 3 --task wayside.perception.task:PerceptionTask --scoring private --judges 3 --momentum 0.0
+    command:
+      - "provision"
+      - "/fleet"
+      - "/redis"
+      - "--owner=wayside"
+      - "--vehicles=5"
+      - "--rsus=5"
+      - "--threshold=3"
+      - "--smallest-cohort=3"
+      - "--scoring=private"
+      - "--judges=3"
+      - "--momentum=0.0"
+      - "--task=wayside.perception.task:PerceptionTask"
     environment:
       <<: *task
       WAYSIDE_MODEL: ${WAYSIDE_MODEL:-}
       WAYSIDE_IMAGE_SIZE: ${WAYSIDE_IMAGE_SIZE:-}
+      WAYSIDE_TASK_OPTION: ${WAYSIDE_TASK_OPTION:-}
     # New volumes are root's. It hands them to the owner, and becomes the owner before all else.
     user: root
     cap_add: [CHOWN, SETGID, SETUID]

@@ -26,6 +26,10 @@ ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 RUN pip install --no-compile --no-deps -c constraints.txt ${TORCH_INDEX:+--index-url $TORCH_INDEX} torch \
     && python requirements.py learn > learn.txt \
     && pip install --no-compile -c constraints.txt -r learn.txt
+# The lines of a requirements file, for a user's own task. Its code is mounted, not built in.
+ARG TASK_REQUIREMENTS=
+RUN [ -z "$TASK_REQUIREMENTS" ] || { printf '%s\n' "$TASK_REQUIREMENTS" > task.txt \
+    && pip install --no-compile -c constraints.txt -r task.txt; }
 COPY . .
 RUN pip install --no-deps .
 RUN python deploy/warm_up.py learn && chown -R wayside: /home/wayside

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from wayside.checkpoint import Checkpoint
@@ -48,6 +48,8 @@ def found(
     heads: Mapping[str, Sequence[str]],
     task: str,
     task_options: Mapping[str, str],
+    frozen: Collection[str] = (),
+    tied: Mapping[str, str] | None = None,
 ) -> None:
     if is_founded(folder):
         raise InputError(f"{folder} already holds a fleet, whose keys would be lost; choose another folder")
@@ -55,7 +57,7 @@ def found(
     if len(set(map(split_address, addresses))) != len(addresses):
         raise InputError("two RSUs have the same address")
     now = time.time()
-    founding = found_fleet(policy, addresses, model, heads, task, task_options, now)
+    founding = found_fleet(policy, addresses, model, heads, task, task_options, now, frozen=frozen, tied=tied)
     authority, fleet_file = founding.authority, founding.fleet.to_signed_json(founding.authority.key)
     members = [enrol_vehicle(authority, founding.fleet, name, now) for name in vehicle_names(vehicles)]
     for member in (founding.reputation, *founding.rsus, *members):
@@ -77,16 +79,18 @@ def found(
 def found_for_task(
     folder: Path, policy: Policy, addresses: Sequence[str], vehicles: int, reference: str, task: Task
 ) -> None:
-    model, options = Learner(task).checkpoint(), task.setup.options
+    learner = Learner(task)
     found(
         folder,
         policy,
         addresses,
         vehicles,
-        model,
-        heads=task.segments(),
+        learner.checkpoint(),
+        heads=learner.segments(),
         task=reference,
-        task_options=options,
+        task_options=task.setup.options,
+        frozen=learner.frozen,
+        tied=learner.tied,
     )
 
 

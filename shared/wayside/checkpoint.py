@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
@@ -19,6 +20,20 @@ _METADATA_KEY = "wayside"
 _LENGTH_BYTES = 8
 
 Tensors = dict[str, NDArray[Any]]
+
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+DTYPES: dict[str, np.dtype[Any]] = {
+    "BOOL": np.dtype(bool),
+    "BF16": BFLOAT16,
+    **{f"F{bits}": np.dtype(f"<f{bits // 8}") for bits in (16, 32, 64)},
+    **{f"{kind}{bits}": np.dtype(f"<{kind.lower()}{bits // 8}") for kind in "IU" for bits in (8, 16, 32, 64)},
+}
+"""By safetensors' names."""
+
+
+def is_real(tensor: NDArray[Any]) -> bool:
+    """NumPy does not count bfloat16 among its floats."""
+    return bool(tensor.dtype == BFLOAT16 or np.issubdtype(tensor.dtype, np.floating))
 
 
 @dataclass(frozen=True)
@@ -44,7 +59,7 @@ class Checkpoint:
         header = json.loads(bytes(content[_LENGTH_BYTES:start]))
         config, data = read_config("the model", header.pop("__metadata__", {})), content[start:]
         tensors = {
-            name: np.frombuffer(data[slice(*entry["data_offsets"])], _dtype(entry["dtype"])).reshape(
+            name: np.frombuffer(data[slice(*entry["data_offsets"])], DTYPES[entry["dtype"]]).reshape(
                 entry["shape"]
             )
             for name, entry in header.items()
@@ -61,11 +76,6 @@ class Checkpoint:
                 return cls({name: file.get_tensor(name) for name in file.offset_keys()}, config)
         except SafetensorError as error:
             raise InputError(f"{path} is not a whole safetensors file: {error}") from error
-
-
-def _dtype(name: str) -> str:
-    """From safetensors' F32, I64 or U8 to NumPy's <f4, <i8 or <u1."""
-    return "?" if name == "BOOL" else f"<{name[0].lower()}{int(name[1:]) // 8}"
 
 
 def read_config(path: Path | str, metadata: dict[str, str]) -> dict[str, Any]:

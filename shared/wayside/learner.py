@@ -1,13 +1,17 @@
 """A task seen as plain arrays, which is all that the services handle."""
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
 
 from wayside.checkpoint import Checkpoint, Tensors
 from wayside.errors import InputError
 from wayside.task import Task, Turn
+from wayside.task_faults import blaming
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -31,27 +35,84 @@ class Learner:
 
     @cached_property
     def model(self) -> "nn.Module":
-        return self.task.build_model()
+        import torch
+
+        from wayside.model_state import check_storable
+
+        with torch.random.fork_rng(devices=[]):
+            # Members then also agree on what no checkpoint holds, such as a buffer that is not persistent.
+            torch.default_generator.manual_seed(self.task.setup.seed % 2**64)
+            model = self.task.build_model()
+        if not isinstance(model, torch.nn.Module):
+            raise InputError(f"the task's build_model must return a torch.nn.Module, not {_kind(model)}")
+        check_storable(model)
+        return model
+
+    @cached_property
+    def frozen(self) -> list[str]:
+        """The parameters that `build_model` froze, which are never sent."""
+        from wayside.model_state import frozen_names
+
+        return frozen_names(self.model)
+
+    @property
+    def tied(self) -> dict[str, str]:
+        from wayside.model_state import tied_names
+
+        return tied_names(self.model)
+
+    def segments(self) -> dict[str, list[str]]:
+        names, named = self._tensors(), _by_name("segments", self.task.segments(), "lists of prefixes")
+        heads = {
+            head: list(each) if isinstance(each, list | tuple) else [each] for head, each in named.items()
+        }
+        for head, prefixes in heads.items():
+            for prefix in prefixes:
+                if not (isinstance(prefix, str) and any(name.startswith(prefix) for name in names)):
+                    raise InputError(
+                        f"the task's segment {head} has the prefix {prefix!r}, but no tensor has"
+                    )
+        return heads
 
     def checkpoint(self) -> Checkpoint:
-        return Checkpoint(self._tensors(), self.task.config())
+        tensors = {name: values.copy() for name, values in self._tensors().items()}
+        for name, weight in self.model.named_parameters():
+            if weight.requires_grad and not weight.isfinite().all():
+                raise InputError(f"the task's build_model leaves NaN or infinity in {name}")
+        with blaming("the task's config is not JSON data"):
+            config = json.loads(json.dumps(_by_name("config", self.task.config(), "JSON data")))
+        return Checkpoint(tensors, config)
 
     def train(self, tensors: Tensors, turn: Turn) -> Tensors:
+        import torch
+
+        frozen = self.frozen  # Noted before any training can thaw them.
         self._load(tensors)
         self.model.train()
         with self._anchored():
-            self.task.train(self.model, turn)
-        return self._tensors()
+            result: object = self.task.train(self.model, turn)  # type: ignore[func-returns-value]
+        if isinstance(result, torch.nn.Module) and result is not self.model:
+            raise InputError("the task's train returns another model; it must train the given one, in place")
+        trained = self._tensors()
+        for name, values in tensors.items():
+            if name not in trained or trained[name].shape != values.shape:
+                raise InputError(f"the task's train removed or reshaped {name}; only values may change")
+        for name in frozen:
+            if not np.array_equal(trained[name], tensors[name].astype(trained[name].dtype, copy=False), True):
+                raise InputError(f"the task's train changed {name}, which build_model froze and is not sent")
+        return trained
 
     def gradient(self, tensors: Tensors, turn: Turn) -> Tensors:
         import torch
 
-        if not (losses := self._losses(tensors, turn)):
+        # A head that is frozen throughout has a loss, but no slope.
+        if not (losses := [loss for loss in self._losses(tensors, turn).values() if loss.requires_grad]):
             return {}
         weights = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
-        slopes = torch.autograd.grad(list(losses.values()), list(weights.values()), allow_unused=True)
+        with blaming("the task's losses have no gradient"):
+            slopes = torch.autograd.grad(losses, list(weights.values()), allow_unused=True)
         return {
-            name: slope.float().numpy(force=True)
+            name: slope.to_dense().float().numpy(force=True)
             for name, slope in zip(weights, slopes, strict=True)
             if slope is not None
         }
@@ -63,9 +124,13 @@ class Learner:
             return {head: float(loss) for head, loss in self._losses(tensors, turn).items()}
 
     def evaluate(self, tensors: Tensors) -> dict[str, float]:
+        import torch
+
         self._load(tensors)
         self.model.eval()
-        return {name: float(score) for name, score in self.task.evaluate(self.model).items()}
+        scores = _by_name("evaluate", self.task.evaluate(self.model), "numbers")
+        with blaming("the task's evaluate must give one number for each name"), torch.no_grad():
+            return {name: float(score) for name, score in scores.items()}
 
     def _losses(self, tensors: Tensors, turn: Turn) -> Mapping[str, "Tensor"]:
         """In training mode: another vehicle's normalisation statistics would count its weather against it."""
@@ -75,7 +140,13 @@ class Learner:
         self.model.train()
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(turn.number)  # Every model meets the same dropout.
-            return self.task.losses(self.model, turn)
+            losses = _by_name("losses", self.task.losses(self.model, turn), "tensors")
+        for head, loss in losses.items():
+            if not (isinstance(loss, torch.Tensor) and loss.numel() == 1):
+                raise InputError(
+                    f"the task's losses must give {head} as a tensor of one value, such as a mean"
+                )
+        return losses
 
     @contextmanager
     def _anchored(self) -> Iterator[None]:
@@ -88,21 +159,28 @@ class Learner:
             yield
 
     def _pull(self, weight: "Tensor", anchor: "Tensor", slope: "Tensor") -> "Tensor":
+        if slope.is_sparse:
+            raise InputError("--proximal needs dense gradients, and the task's model has a sparse one")
         return slope + self._proximal * (weight.detach() - anchor.to(weight.device))
 
     def _load(self, tensors: Tensors) -> None:
-        import torch
+        from wayside.model_state import load_arrays
 
-        try:
-            self.model.load_state_dict({name: torch.tensor(values) for name, values in tensors.items()})
-        except RuntimeError as error:
-            raise InputError(f"the fleet's model does not fit this member's task: {error}") from error
+        load_arrays(self.model, tensors)
 
     def _tensors(self) -> Tensors:
-        import torch
+        from wayside.model_state import arrays_of
 
-        # NumPy has no bfloat16; loading casts it back.
-        return {
-            name: (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
-            for name, tensor in self.model.state_dict().items()
-        }
+        return arrays_of(self.model)
+
+
+def _by_name(method: str, result: object, values: str) -> dict[str, Any]:
+    if not (isinstance(result, Mapping) and all(isinstance(name, str) for name in result)):
+        raise InputError(
+            f"the task's {method} must return a dict from names to {values}, not {_kind(result)}"
+        )
+    return dict(result)
+
+
+def _kind(value: object) -> str:
+    return "None" if value is None else f"this {type(value).__name__}"

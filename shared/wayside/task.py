@@ -1,19 +1,25 @@
 """The one interface through which a fleet reaches a model and its data."""
 
+import copy
 import importlib
+import inspect
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from wayside.errors import InputError
+from wayside.task_faults import blaming, is_built_in
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
 DEFAULT_TASK = "wayside.perception.task:PerceptionTask"
+
+_METHODS = ("build_model", "train", "evaluate", "losses", "segments", "config", "check_data")
 
 Split = Literal["iid", "weather"]
 
@@ -44,8 +50,27 @@ class Turn:
 
 
 class Task(ABC):
-    def __init__(self, setup: TaskSetup) -> None:
-        self.setup = setup
+    def __init__(self, setup: TaskSetup | None = None) -> None:
+        if setup is not None:
+            self.setup = setup
+
+    def __init_subclass__(cls) -> None:
+        """Whoever calls a user's method, what it raises becomes one message."""
+        super().__init_subclass__()
+        for name in () if is_built_in(cls.__module__) else _METHODS:
+            owner = next(each for each in cls.__mro__ if name in vars(each))
+            if inspect.isfunction(method := vars(owner)[name]) and (
+                owner is cls or Task not in owner.__mro__
+            ):
+                setattr(cls, name, blaming(f"the task's {name} failed")(method))
+
+    @cached_property
+    def setup(self) -> TaskSetup:
+        """Set by `load_task` at the latest. A default would give every vehicle the same data."""
+        raise InputError(
+            f"{type(self).__name__} reads self.setup before it has one; "
+            "let __init__ take a `setup`, and pass it to super().__init__"
+        )
 
     @abstractmethod
     def build_model(self) -> "nn.Module":
@@ -67,7 +92,10 @@ class Task(ABC):
         return {}
 
     def segments(self) -> Mapping[str, Sequence[str]]:
-        """Each task head's name, with the prefixes of its tensors' names. The rest is the trunk."""
+        """Each task head's name, with the prefixes of its tensors' names. The rest is the trunk.
+
+        Without any, the model is cut along its own modules.
+        """
         return {}
 
     def config(self) -> dict[str, Any]:
@@ -79,16 +107,50 @@ class Task(ABC):
 
 
 def load_task(reference: str, setup: TaskSetup) -> Task:
-    """Build the task that `MODULE:NAME` names. The module may lie in the working folder."""
+    """`MODULE:NAME` names a subclass of `Task`, an instance, or a function that returns one.
+
+    The module may lie in the working folder. The class or function may take `setup`.
+    """
     module, _, name = reference.partition(":")
-    if not (module and name):
-        raise InputError(f"a task is named as MODULE:NAME, not {reference!r}")
-    if reference != DEFAULT_TASK and (here := str(Path.cwd())) not in sys.path:
+    if not all(part.isidentifier() for part in name.split(".")) or not module or "/" in module:
+        raise InputError(
+            f"a task is named as MODULE:NAME, such as my_package.tasks:my_task, not {reference!r}"
+        )
+    if reference == DEFAULT_TASK:
+        return _make(reference, getattr(importlib.import_module(module), name), setup)
+    if (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)  # Last, so that the user's files shadow no library.
-    try:
-        task_class = getattr(importlib.import_module(module), name)
-    except (ImportError, AttributeError) as error:
-        raise InputError(f"cannot load the task {reference}: {error}") from error
-    if not (isinstance(task_class, type) and issubclass(task_class, Task)):
-        raise InputError(f"{reference} is not a subclass of wayside.task.Task")
-    return task_class(setup)
+    with blaming(f"cannot load the task {reference}"):
+        imported = importlib.import_module(module)
+        if not hasattr(imported, name.partition(".")[0]):
+            raise InputError(f"cannot load the task {reference}: {imported} defines no {name}")
+        return _make(reference, reduce(getattr, name.split("."), imported), setup)
+
+
+def _make(reference: str, named: Any, setup: TaskSetup) -> Task:
+    is_factory = issubclass(named, Task) if isinstance(named, type) else _is_function(named)
+    takes_setup = is_factory and _takes_setup(named)
+    task = named(setup) if takes_setup else named() if is_factory else named
+    if not isinstance(task, Task):
+        what = f"the class {task.__name__}" if isinstance(task, type) else f"a {type(task).__name__}"
+        raise InputError(
+            f"{reference} {'returns' if is_factory else 'is'} {what}; a task is a subclass of "
+            "wayside.task.Task, an instance of one, or a function that returns an instance"
+        )
+    if not (takes_setup and "setup" in vars(task)):
+        task = copy.copy(task)  # One process may load the same instance for several vehicles.
+        vars(task)["setup"] = setup
+    return task
+
+
+def _is_function(named: Any) -> bool:
+    """A torch module is callable too, but calling it makes no task."""
+    return inspect.isroutine(inspect.unwrap(named)) or isinstance(named, partial)
+
+
+def _takes_setup(factory: Any) -> bool:
+    """An argument with a default, such as `rate=0.1`, is the user's own unless it is called `setup`."""
+    first = next(iter(inspect.signature(factory).parameters.values()), None)
+    if first is None or first.kind in (first.KEYWORD_ONLY, first.VAR_KEYWORD):
+        return False
+    return first.name == "setup" or first.default is first.empty

@@ -1,7 +1,6 @@
 """Writing the Compose files and filling the volumes, which need no engine."""
 
 import hashlib
-import shlex
 import shutil
 import tomllib
 from dataclasses import replace
@@ -21,7 +20,7 @@ from wayside_services.provisioning import FleetOffice
 from wayside_services.testbed.compose import FleetSettings
 from wayside_services.testbed.compose_volumes import provision
 
-SETTINGS = FleetSettings(3, 3, Policy(threshold=2), DEFAULT_TASK, None, "64x64", seed=0)
+SETTINGS = FleetSettings(3, 3, Policy(threshold=2), DEFAULT_TASK, {"image_size": "64x64"}, seed=0)
 
 
 def command(*arguments):
@@ -58,7 +57,7 @@ def test_a_file_for_another_size_founds_that_fleet(tmp_path):
     assert (tmp_path / services["provision"]["build"]["context"]).samefile(ROOT)
     assert services["vehicle-12"]["command"].endswith("--part 12/12")
 
-    flags = shlex.split(services["provision"]["command"].partition("--owner wayside")[2])
+    flags = services["provision"]["command"][4:]
     command("provision", tmp_path / "fleet", tmp_path / "redis", *flags)
     fleet = FleetOffice(tmp_path / "fleet").fleet
     assert fleet.policy == Policy(threshold=4, publish_unverified=False)
@@ -77,7 +76,7 @@ def test_someone_elses_compose_file_is_not_overwritten(tmp_path):
 def test_a_later_up_changes_nothing_and_never_writes_a_ledger(up, tmp_path):
     MemberFolder(tmp_path / "fleet" / "rsu-2").ledger.unlink()
     before = contents(tmp_path)
-    up(image_size=None)
+    up(options={})
     assert contents(tmp_path) == before
 
 
@@ -109,7 +108,7 @@ def test_a_lost_redis_rule_gets_a_new_password_on_both_sides(up, tmp_path):
     [
         ({"policy": Policy(threshold=3)}, "founded with threshold 2, not 3"),
         ({"rsus": 2}, "founded with rsus 3, not 2"),
-        ({"model": "base"}, "founded with the default model, not base"),
+        ({"options": {"model": "base"}}, "founded with the default model, not base"),
     ],
 )
 def test_other_settings_are_refused_on_a_founded_fleet(up, changes, cause):

@@ -1,6 +1,5 @@
 """`wayside init`, `enrol`, `revoke` and `renew`: the work that takes the fleet CA's key."""
 
-from dataclasses import fields
 from pathlib import Path
 from typing import Annotated
 
@@ -46,6 +45,7 @@ def init(
     model: options.Model = None,
     image_size: options.ImageSize = None,
     task: options.TaskName = DEFAULT_TASK,
+    task_option: options.TaskOptions = None,
     seed: options.Seed = 0,
     compose: Annotated[
         bool, typer.Option("--compose", help="Only write Compose files, whose first `up` founds the fleet.")
@@ -87,8 +87,17 @@ def provision(
     model: options.Model = None,
     image_size: options.ImageSize = None,
     task: options.TaskName = DEFAULT_TASK,
+    task_option: options.TaskOptions = None,
+    default_option: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="A task option, unless it is given again.")
+    ] = None,
     seed: options.Seed = 0,
     data: options.Data = None,
+    # The members' own settings. A wrong one stops the `up` here, with one message.
+    split: options.SplitBy = "iid",
+    selection: options.Selection = "hybrid",
+    proximal: options.Proximal = 0.0,
+    attack: options.Attacks = None,
 ) -> None:
     """What the Compose testbed runs at each `up`: found the fleet once, then only enrol and renew."""
     if owner is not None:
@@ -97,16 +106,20 @@ def provision(
         hand_over([folder, redis], owner)
     from wayside_services.testbed import compose_volumes
 
-    compose_volumes.provision(folder, redis, _settings(context), data, say)
+    settings = _settings(context)
+    compose_volumes.check_attacks(attack or [], settings, data)
+    compose_volumes.provision(folder, redis, settings, data, say)
 
 
 def _settings(context: typer.Context) -> FleetSettings:
     from wayside.protocol.fleet import Policy
+    from wayside_services.testbed.plan import task_options
 
     given = context.params
     policy = Policy(**{key: value for key, value in given.items() if key in Policy.model_fields})
-    rest = {field.name: given[field.name] for field in fields(FleetSettings) if field.name != "policy"}
-    return FleetSettings(policy=policy, **rest)
+    defaults = task_options(None, None, given.get("default_option") or [])
+    chosen = defaults | task_options(given["model"], given["image_size"], given["task_option"] or [])
+    return FleetSettings(given["vehicles"], given["rsus"], policy, given["task"], chosen, given["seed"])
 
 
 def _addresses(given: list[str], rsus: int) -> list[str]:

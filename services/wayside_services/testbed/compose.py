@@ -1,8 +1,9 @@
 """Writes the Compose files for a fleet of any size."""
 
-import json
+import hashlib
+import math
 import os
-import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from wayside.task import TaskSetup
 
 if TYPE_CHECKING:
     from wayside.protocol.fleet import Policy
+    from wayside_services.testbed.compose_task import OwnTask
 
 PROJECT = "wayside"
 LINKS_LABEL = "wayside.links"
@@ -33,14 +35,11 @@ class FleetSettings:
     rsus: int
     policy: "Policy"
     task: str
-    model: str | None
-    image_size: str | None
+    options: Mapping[str, str]
     seed: int
 
     def setup(self, data: Path | None = None) -> TaskSetup:
-        from wayside_services.testbed.plan import task_options
-
-        return TaskSetup(task_options(self.model, self.image_size), data, self.seed, parts=self.vehicles)
+        return TaskSetup(self.options, data, self.seed, parts=self.vehicles)
 
 
 def write_compose_files(folder: Path, settings: FleetSettings) -> list[Path]:
@@ -59,6 +58,7 @@ def render(folder: Path, settings: FleetSettings) -> dict[str, str]:
 
     from wayside.protocol.identity import dns_name
     from wayside_services.provisioning import vehicle_names
+    from wayside_services.testbed.compose_task import TASK_FOLDER, find_own_task
 
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -66,15 +66,19 @@ def render(folder: Path, settings: FleetSettings) -> dict[str, str]:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    # Compose reads "$$" as a dollar sign, and JSON's strings are YAML's too.
-    checkout = json.dumps(os.path.relpath(_checkout(), folder.resolve()).replace("$", "$$"))
+    templates.filters["text"] = _as_text
+    templates.filters["path"] = lambda path: _as_text(_relative(path, folder))
+    own = find_own_task(settings.task)
     values = {
         "mark": _MARK,
         "project": PROJECT,
         "links_label": LINKS_LABEL,
         "rsu_port": RSU_PORT,
         "check": "CMD, python, -m, wayside_services.testbed.health",
-        "checkout": checkout,
+        "checkout": _checkout(),
+        "own": own,
+        "task_folder": TASK_FOLDER,
+        "image": _image_name(own),
         "settings": settings,
         "founding": _founding_flags(settings),
         "rsus": {name: dns_name(name, "rsu") for name in rsu_names(settings.rsus)},
@@ -87,14 +91,38 @@ def rsu_names(count: int) -> list[str]:
     return [f"rsu-{number}" for number in range(1, count + 1)]
 
 
-def _founding_flags(settings: FleetSettings) -> str:
+def _founding_flags(settings: FleetSettings) -> list[str]:
     policy = settings.policy
-    return (
-        f"--vehicles {settings.vehicles} --rsus {settings.rsus} --threshold {policy.threshold} "
-        f"--smallest-cohort {policy.smallest_cohort} --task {shlex.quote(settings.task)}"
-        + ("" if policy.publish_unverified else " --no-publish-unverified")
-        + f" --scoring {policy.scoring} --judges {policy.judges} --momentum {policy.momentum}"
-    )
+    return [
+        f"--vehicles={settings.vehicles}",
+        f"--rsus={settings.rsus}",
+        f"--threshold={policy.threshold}",
+        f"--smallest-cohort={policy.smallest_cohort}",
+        *([] if policy.publish_unverified else ["--no-publish-unverified"]),
+        f"--scoring={policy.scoring}",
+        f"--judges={policy.judges}",
+        f"--momentum={policy.momentum}",
+        f"--task={settings.task}",
+        *(f"--default-option={key}={value}" for key, value in settings.options.items()),
+    ]
+
+
+def _image_name(own: "OwnTask | None") -> str:
+    """`up` builds only an image that it lacks, so other requirements need another name."""
+    if own is None or not own.requirements:
+        return "wayside-learn"
+    return "wayside-learn-" + hashlib.sha256("\n".join(own.requirements).encode()).hexdigest()[:8]
+
+
+def _as_text(value: object) -> str:
+    """A quoted YAML string, in which Compose reads "$$" as a dollar sign."""
+    import yaml
+
+    return yaml.safe_dump(str(value).replace("$", "$$"), default_style='"', width=math.inf).strip()
+
+
+def _relative(path: Path, folder: Path) -> str:
+    return os.path.relpath(path.resolve(), folder.resolve())
 
 
 def _checkout() -> Path:

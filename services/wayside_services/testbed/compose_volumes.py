@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from wayside.errors import InputError
@@ -12,6 +12,7 @@ from wayside.protocol.members import REPUTATION
 from wayside.task import load_task
 from wayside_services import provisioning
 from wayside_services.folders import MemberFolder
+from wayside_services.testbed.attack_kinds import DATA_KINDS, assign_attacks
 from wayside_services.testbed.compose import RENEW_WITHIN_DAYS, RSU_PORT, FleetSettings, rsu_names
 
 _START_AFRESH = (
@@ -43,6 +44,14 @@ def provision(
     _set_redis_password(folder / REPUTATION / "store.toml", redis / "redis.conf")
 
 
+def check_attacks(attacks: Sequence[str], settings: FleetSettings, data: Path | None) -> None:
+    """Said once and before the start, rather than by every vehicle."""
+    for kind in set(assign_attacks(attacks, settings.vehicles).values()).intersection(DATA_KINDS):
+        from wayside_services.testbed.attacks import spoilt
+
+        spoilt(load_task(settings.task, settings.setup(data)), kind)
+
+
 def _found(folder: Path, settings: FleetSettings, data: Path | None) -> None:
     rsus = rsu_names(settings.rsus)
     for name in rsus:
@@ -58,17 +67,13 @@ def _found(folder: Path, settings: FleetSettings, data: Path | None) -> None:
 def _check_unchanged(office: provisioning.FleetOffice, settings: FleetSettings) -> None:
     """The signed fleet file cannot change. A task option that is not given keeps its value."""
     fleet = office.fleet
-    founded = {"rsus": len(fleet.rsus), "task": fleet.task, **dict(fleet.policy), **fleet.task_options}
-    wanted = {
-        "rsus": settings.rsus,
-        "task": settings.task,
-        **dict(settings.policy),
-        **settings.setup().options,
-    }
-    for key, value in wanted.items():
-        if founded.get(key) != value:
-            was = f"{key} {founded[key]}" if key in founded else f"the default {key}"
-            raise InputError(f"the volumes hold a fleet founded with {was}, not {value}; {_START_AFRESH}")
+    founded = {"rsus": len(fleet.rsus), "task": fleet.task, **dict(fleet.policy)}
+    wanted = {"rsus": settings.rsus, "task": settings.task, **dict(settings.policy)}
+    for before, now in ((founded, wanted), (fleet.task_options, settings.options)):
+        for key, value in now.items():
+            if before.get(key) != value:
+                was = f"{key} {before[key]}" if key in before else f"the default {key}"
+                raise InputError(f"the volumes hold a fleet founded with {was}, not {value}; {_START_AFRESH}")
 
 
 def _set_redis_password(service_settings: Path, redis_settings: Path) -> None:

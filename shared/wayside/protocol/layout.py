@@ -1,14 +1,16 @@
 """How a model's tensors map to the one vector that is shared, segment by segment."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Self
 
+import ml_dtypes
 import numpy as np
 from pydantic import Field, model_validator
 
-from wayside.checkpoint import Tensors
+from wayside.checkpoint import Tensors, is_real
 from wayside.errors import InputError
+from wayside.protocol.grouping import group_by_module
 from wayside.protocol.wire import Stored
 from wayside.sharing.field import segment_slices
 from wayside.sharing.fixed_point import Reals
@@ -29,6 +31,8 @@ class Segment(Stored):
     name: str
     tensors: dict[str, int]
     """Each tensor's number of values. They lie in the vector in the order of their names."""
+    tied: dict[str, str] = Field(default_factory=dict)
+    """Further names of those tensors, each with the name under which it travels."""
     sketch_rows: int = Field(ge=MIN_ROWS)
     sketch_buckets: int = Field(ge=MIN_BUCKETS)
     first_bound: float
@@ -49,24 +53,56 @@ class Segment(Stored):
             raise ValueError(f"the sketch of {self.name} may hold {most_numbers(self.size)} numbers at most")
         if not self.bound_floor <= self.first_bound <= self.bound_ceiling:
             raise ValueError(f"the first bound of {self.name} lies outside its floor and ceiling")
+        if not self.tensors.keys() >= set(self.tied.values()):
+            raise ValueError(f"{self.name} ties a name to a tensor that it does not hold")
         return self
 
 
-def plan_segments(tensors: Tensors, heads: Mapping[str, Sequence[str]]) -> list[Segment]:
-    """The trunk, each head and the statistics. Integer tensors are not averaged, so they are in none."""
-    groups: dict[str, dict[str, int]] = {name: {} for name in (TRUNK, *heads, STATISTICS)}
-    for name, tensor in tensors.items():
-        if np.issubdtype(tensor.dtype, np.floating):
-            head = next((head for head, prefixes in heads.items() if name.startswith(tuple(prefixes))), TRUNK)
-            groups[STATISTICS if _is_statistic(name) else head][name] = tensor.size
+def plan_segments(
+    tensors: Tensors,
+    heads: Mapping[str, Sequence[str]],
+    frozen: Collection[str] = (),
+    tied: Mapping[str, str] | None = None,
+) -> list[Segment]:
+    """The trunk, each head and the statistics. Without `heads`, the model's own modules stand in for them.
+
+    Tensors that are frozen, of integers, or not finite, as an attention mask is, stay as they are and are in
+    no segment. `tied` gives each further name of a tensor with its first, so that it is in one only.
+    """
+    tied, left_out = tied or {}, {*frozen, *(tied or ())}
+    shared = {
+        name: tensor.size
+        for name, tensor in tensors.items()
+        if name not in left_out and is_real(tensor) and np.isfinite(tensor).all()
+    }
+    if (total := sum(shared.values())) < MIN_SEGMENT:
+        advice = "; unfreeze more of it" if frozen else ""
+        raise InputError(
+            f"the model has {total} values to share; a sketch hides no fewer than {MIN_SEGMENT}{advice}"
+        )
+    weights = {name: size for name, size in shared.items() if not _is_statistic(name)}
+    head_of = _named_heads(weights, heads) if heads else _found_heads(weights)
+    groups: dict[str, dict[str, int]] = {name: {} for name in (TRUNK, *heads, *head_of.values(), STATISTICS)}
+    for name, size in shared.items():
+        groups[head_of.get(name, STATISTICS)][name] = size
     sizes = {name: sum(group.values()) for name, group in groups.items()}
-    if (total := sum(sizes.values())) < MIN_SEGMENT:
-        raise InputError(f"the model has {total} values; a sketch hides no fewer than {MIN_SEGMENT}")
     largest = max(sizes, key=sizes.__getitem__)
     for name, size in sizes.items():
         if size < MIN_SEGMENT and name != largest:
             groups[largest] |= groups.pop(name)
-    return [_segment(name, group) for name, group in groups.items()]
+    return [_segment(name, group, tied) for name, group in groups.items()]
+
+
+def _named_heads(weights: Collection[str], heads: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    return {
+        name: next((head for head, prefixes in heads.items() if name.startswith(tuple(prefixes))), TRUNK)
+        for name in weights
+    }
+
+
+def _found_heads(weights: Mapping[str, int]) -> dict[str, str]:
+    groups = group_by_module(weights, MAX_SEGMENTS - 1)  # The statistics may need one.
+    return {name: head if len(groups) > 1 else TRUNK for head, names in groups.items() for name in names}
 
 
 def difference(
@@ -79,7 +115,7 @@ def difference(
             new, old = trained[name].reshape(-1), base[name].reshape(-1)
             if name.endswith(_VARIANCE):
                 new, old = _logarithm(new), _logarithm(old)
-            np.subtract(new, old, out=update[place], dtype=np.float32)
+            np.subtract(new, old, out=update[place], dtype=np.promote_types(old.dtype, np.float32))
     return update
 
 
@@ -107,10 +143,10 @@ def apply_update(segments: Sequence[Segment], base: Tensors, update: Reals) -> T
         with np.errstate(over="ignore"):
             new = np.exp(_logarithm(old) + change) if name.endswith(_VARIANCE) else old + change
         # An update within its bound can still push a variance, or a half-precision weight, out of range.
-        limits = np.finfo(old.dtype)
+        limits = ml_dtypes.finfo(old.dtype)
         lowest = limits.tiny if name.endswith(_VARIANCE) else limits.min
-        result[name] = np.asarray(np.clip(new, lowest, limits.max), old.dtype)
-    return result
+        result[name] = np.asarray(np.clip(new, float(lowest), float(limits.max)), old.dtype)
+    return result | {name: result[first] for segment in segments for name, first in segment.tied.items()}
 
 
 def _places(segments: Sequence[Segment]) -> Iterator[tuple[str, slice]]:
@@ -123,10 +159,10 @@ def _is_statistic(name: str) -> bool:
 
 
 def _logarithm(variances: Reals) -> Reals:
-    return np.log(np.maximum(variances, _SMALLEST_VARIANCE, dtype=np.float64))
+    return np.log(np.maximum(variances.astype(np.float64), _SMALLEST_VARIANCE))
 
 
-def _segment(name: str, tensors: dict[str, int]) -> Segment:
+def _segment(name: str, tensors: dict[str, int], tied: Mapping[str, str]) -> Segment:
     first = math.sqrt(
         sum(
             size * (_FIRST_STATISTIC_CHANGE if _is_statistic(tensor) else _FIRST_WEIGHT_CHANGE) ** 2
@@ -136,6 +172,7 @@ def _segment(name: str, tensors: dict[str, int]) -> Segment:
     return Segment(
         name=name,
         tensors=tensors,
+        tied={further: original for further, original in tied.items() if original in tensors},
         sketch_rows=MIN_ROWS,
         sketch_buckets=most_numbers(sum(tensors.values())) // MIN_ROWS,
         first_bound=first,

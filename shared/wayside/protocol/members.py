@@ -1,7 +1,7 @@
 """Each member's secrets, and the founding of a fleet."""
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cryptography import x509
@@ -47,11 +47,14 @@ def found_fleet(
     task: str,
     task_options: Mapping[str, str],
     now: float,
+    *,
+    frozen: Collection[str] = (),
+    tied: Mapping[str, str] | None = None,
 ) -> Founding:
     policy.check(len(addresses))
     if (model_bytes := len(model.to_bytes())) > MAX_MODEL_BYTES:
         raise InputError(f"the model takes {model_bytes} bytes; the limit is {MAX_MODEL_BYTES}")
-    if len(segments := plan_segments(model.tensors, heads)) > MAX_SEGMENTS:
+    if len(segments := plan_segments(model.tensors, heads, frozen, tied)) > MAX_SEGMENTS:
         raise InputError(f"the task names {len(segments)} segments; the limit is {MAX_SEGMENTS}")
     authority, service_key = Authority.create(now), new_key()
     keys = {
