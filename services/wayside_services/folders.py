@@ -53,6 +53,21 @@ class MemberFolder:
         return self.path / "first-model.safetensors"
 
     @property
+    def first_model_hash(self) -> Path:
+        """In the first model's stead, where the credentials must be small."""
+        return self.path / "first-model.hash"
+
+    @property
+    def delivered_first_model(self) -> Path:
+        """Where the first model is then copied to."""
+        return self.state / self.first_model.name
+
+    @property
+    def store_settings(self) -> Path:
+        """The reputation service's, with the password of a Redis that Wayside sets up."""
+        return self.path / "store.toml"
+
+    @property
     def deny_list(self) -> Path:
         """The CA's."""
         return self.path / "deny-list.bin"

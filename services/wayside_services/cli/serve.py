@@ -95,6 +95,16 @@ def reputation(
         ),
     ] = False,
     store: options.StoreUrl = None,
+    standby: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="Be one of several services on one Redis, of which one leads. The others reach it here.",
+        ),
+    ] = None,
+    lease_s: Annotated[
+        float, typer.Option(min=1, max=3600, help="With --standby: the silence after which another leads.")
+    ] = 5.0,
     upload_s: Annotated[float, typer.Option(min=1, help="The time to train and upload.")] = Pace.upload_s,
     patience_s: Annotated[
         float, typer.Option(min=0, help="The least wait for stragglers, after the latest update.")
@@ -112,7 +122,9 @@ def reputation(
     from wayside.learner import Learner
     from wayside_services.credentials import load_member
     from wayside_services.reputation.service import Endpoint, serve_reputation
+    from wayside_services.reputation.succession import Standby
 
+    among_several = None if standby is None else Standby(standby, lease_s)
     member = load_member(MemberFolder(folder), "reputation")
     setup = TaskSetup(member.fleet.task_options, data, seed)
     learner = Learner(load_task(member.fleet.task, setup)) if evaluate else None
@@ -127,4 +139,4 @@ def reputation(
         cohort=cohort,
     )
     endpoint = Endpoint(host, port, published_on_loopback)
-    serve_reputation(MemberFolder(folder), member, pace, endpoint, store, learner)
+    serve_reputation(MemberFolder(folder), member, pace, endpoint, store, learner, among_several)

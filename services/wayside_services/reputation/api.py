@@ -21,9 +21,10 @@ from wayside.protocol.journal import RoundRecord
 from wayside.protocol.wire import Refused, parse
 from wayside_services.reputation import views
 from wayside_services.reputation.access import Access
+from wayside_services.reputation.archive import Archive
 from wayside_services.reputation.leader import Leader
 from wayside_services.reputation.metrics import registry_for
-from wayside_services.reputation.store import StoreDown
+from wayside_services.reputation.store import StoreDown, Superseded
 from wayside_services.reputation.timeline import Event
 
 MAX_PAGE = 500
@@ -68,7 +69,8 @@ def create_app(leader: Leader, access: Access, safety_reports: Path) -> FastAPI:
         (_controls(leader), access.control),
     ):
         app.include_router(router, prefix="/v1", dependencies=[Depends(guard)], responses=shared)
-    app.include_router(_probes(leader))
+    app.include_router(probes(leader.archive))
+    app.include_router(_metrics(leader))
     app.mount("/dashboard", _Dashboard(directory=_DASHBOARD))
 
     @app.get("/", response_class=HTMLResponse, summary="The dashboard")
@@ -78,6 +80,10 @@ def create_app(leader: Leader, access: Access, safety_reports: Path) -> FastAPI:
     @app.exception_handler(StoreDown)
     async def store_down(request: Request, error: StoreDown) -> JSONResponse:
         return JSONResponse({"detail": f"the store is out of reach ({error})"}, 503, {"Retry-After": "1"})
+
+    @app.exception_handler(Superseded)
+    async def superseded(request: Request, error: Superseded) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "1"})
 
     return app
 
@@ -201,23 +207,27 @@ def _controls(leader: Leader) -> APIRouter:
     )
     async def deny_list(request: Request) -> views.Status:
         """Takes the CA-signed list that `wayside revoke` makes, and hands it to the RSUs."""
-        body = bytearray()
-        async for part in request.stream():
-            body += part
-            if len(body) > MAX_DENY_LIST_BYTES:
-                raise HTTPException(413, f"a deny list has at most {MAX_DENY_LIST_BYTES} bytes")
+        body = await read_body(request)
         try:
-            return await command(
-                lambda: coordinator.revoke(parse(Signed, bytes(body))), "a deny list was adopted"
-            )
+            return await command(lambda: coordinator.revoke(parse(Signed, body)), "a deny list was adopted")
         except Refused as refusal:
             raise HTTPException(400, str(refusal)) from None
 
     return router
 
 
-def _probes(leader: Leader) -> APIRouter:
-    router, registry = APIRouter(tags=["probes"]), registry_for(leader)
+async def read_body(request: Request) -> bytes:
+    """Only a deny list is ever sent."""
+    body = bytearray()
+    async for part in request.stream():
+        body += part
+        if len(body) > MAX_DENY_LIST_BYTES:
+            raise HTTPException(413, f"a deny list has at most {MAX_DENY_LIST_BYTES} bytes")
+    return bytes(body)
+
+
+def probes(archive: Archive) -> APIRouter:
+    router = APIRouter(tags=["probes"])
 
     @router.get("/healthz")
     async def healthy() -> dict[str, bool]:
@@ -226,9 +236,15 @@ def _probes(leader: Leader) -> APIRouter:
     @router.get("/readyz", responses={503: {"description": "The store is out of reach"}})
     async def ready() -> dict[str, bool]:
         """Ready means able to answer. Missing RSUs show in /v1/status, which must stay reachable."""
-        if leader.archive.trouble is not None:
+        if archive.trouble is not None:
             raise HTTPException(503, "the store is out of reach")
         return {"ready": True}
+
+    return router
+
+
+def _metrics(leader: Leader) -> APIRouter:
+    router, registry = APIRouter(tags=["probes"]), registry_for(leader)
 
     @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
     async def metrics() -> Response:

@@ -4,13 +4,13 @@ import asyncio
 import json
 import secrets
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from wayside.errors import InputError
 from wayside.protocol.journal import Journal, RoundRecord
-from wayside_services.reputation.store import REVISION, Store, StoreDown, Superseded
+from wayside_services.reputation.store import REVISION, Store, StoreDown
 from wayside_services.reputation.timeline import Event
 
 Result = TypeVar("Result")
@@ -18,6 +18,10 @@ Result = TypeVar("Result")
 _JOURNAL, _TIMELINE = "journal", "timeline"
 _RETRY_S = 0.5
 _EVENTS = TypeAdapter(list[Event])
+
+
+class Revision(Protocol):
+    def __call__(self, *, after: str | None, revision: str) -> None: ...
 
 
 class Archive:
@@ -59,27 +63,25 @@ class Archive:
     async def probe(self) -> None:
         await self._read([REVISION])
 
-    async def _read(self, keys: Sequence[str]) -> list[str | None]:
-        return await self._call(lambda: self._store.read(keys))
+    async def is_behind(self) -> bool:
+        """Whether someone else has written since `load`."""
+        return await self._read([REVISION]) != [self._revision]
 
-    async def _write(self, entries: Mapping[str, str]) -> None:
+    async def revise(self, write: Revision) -> None:
+        """Try once a write that is not the store's own. It must follow what was loaded, as all do."""
+        revision = _new_revision()
+        await self.call(lambda: write(after=self._revision, revision=revision))
+        self._revision = revision
+
+    async def persist(self, operation: Callable[[], None]) -> None:
         """Waits out an outage: nothing may take effect before it is stored."""
-        async with self._writing:
-            revision = secrets.token_hex(8)
-            while self._revision != revision:
-                try:
-                    await self._call(
-                        lambda: self._store.write(entries, after=self._revision, revision=revision)
-                    )
-                    self._revision = revision
-                except StoreDown:
-                    await asyncio.sleep(_RETRY_S)
-                except Superseded:
-                    raise InputError(
-                        "another reputation service is writing to this store, or the store lost data"
-                    ) from None
+        while True:
+            try:
+                return await self.call(operation)
+            except StoreDown:
+                await asyncio.sleep(_RETRY_S)
 
-    async def _call(self, operation: Callable[[], Result]) -> Result:
+    async def call(self, operation: Callable[[], Result]) -> Result:
         try:
             result = await asyncio.to_thread(operation)
         except StoreDown as error:
@@ -87,3 +89,16 @@ class Archive:
             raise
         self.trouble = None
         return result
+
+    async def _read(self, keys: Sequence[str]) -> list[str | None]:
+        return await self.call(lambda: self._store.read(keys))
+
+    async def _write(self, entries: Mapping[str, str]) -> None:
+        async with self._writing:
+            revision = _new_revision()
+            await self.persist(lambda: self._store.write(entries, after=self._revision, revision=revision))
+            self._revision = revision
+
+
+def _new_revision() -> str:
+    return secrets.token_hex(8)

@@ -1,11 +1,14 @@
 """Published models on the service's disk, named by their hashes."""
 
-from collections.abc import Collection, Sequence
+import asyncio
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
+
+from blake3 import blake3
 
 from wayside.checkpoint import Checkpoint
 from wayside.errors import InputError
-from wayside.files import write_atomically
+from wayside.files import atomic_file, write_atomically
 from wayside.protocol.fleet import Fleet
 from wayside.protocol.layout import difference
 from wayside.protocol.momentum import next_model
@@ -23,6 +26,15 @@ class Checkpoints:
     def add(self, content: bytes) -> bytes:
         write_atomically(self.path(model := digest(content)), content)
         return model
+
+    def add_copy(self, model: bytes, parts: Iterable[bytes]) -> None:
+        hasher = blake3()
+        with atomic_file(self.path(model)) as file:
+            for part in parts:
+                hasher.update(part)
+                file.write(part)
+            if hasher.digest() != model:
+                raise InputError(f"the store's copy of the published model {model.hex()} is damaged")
 
     def load(self, model: bytes) -> Checkpoint:
         path = self.path(model)
@@ -42,3 +54,7 @@ class Checkpoints:
 
     def others(self, models: Collection[bytes]) -> list[Path]:
         return list(set(self._folder.glob("*.safetensors")) - set(map(self.path, models)))
+
+    async def prune(self, kept: Collection[bytes]) -> None:
+        for path in self.others(kept):
+            await asyncio.to_thread(path.unlink)

@@ -6,31 +6,24 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from wayside.errors import InputError
 from wayside.protocol.coordinator import Coordinator, Entry, State
-from wayside.protocol.journal import Journal, RoundRecord
+from wayside.protocol.journal import RoundRecord
 from wayside.protocol.members import REPUTATION, Member
 from wayside.protocol.pace import Pace
 from wayside.protocol.selecting import Selection
 from wayside.protocol.steps import Recovery
-from wayside.protocol.wire import digest
-from wayside_services.folders import MemberFolder
-from wayside_services.reputation.archive import Archive
-from wayside_services.reputation.checkpoints import Checkpoints
 from wayside_services.reputation.store import StoreDown
+from wayside_services.reputation.succession import Succession
 from wayside_services.reputation.timeline import Kind, Timeline
 from wayside_services.runtime import Changes, log, wait_for
 
 _TICK_S = 0.25
-_STORE_PATIENCE_S = 10
 
 
 class Leader:
-    def __init__(
-        self, coordinator: Coordinator, archive: Archive, checkpoints: Checkpoints, timeline: Timeline
-    ) -> None:
-        self.coordinator, self.archive, self.checkpoints = coordinator, archive, checkpoints
-        self.timeline = timeline
+    def __init__(self, coordinator: Coordinator, succession: Succession, timeline: Timeline) -> None:
+        self.coordinator, self.timeline = coordinator, timeline
+        self.archive, self.checkpoints = succession.archive, succession.checkpoints
         self.inputs = Changes()
         """An RSU reported or answered."""
         self.commits = Changes()
@@ -38,31 +31,16 @@ class Leader:
         """Published models that wait for their scores, by round; they are not pruned meanwhile."""
         self.is_recovering = False
         self.on_record: list[Callable[[RoundRecord], None]] = []
+        self._succession = succession
         self._turn = asyncio.Lock()
         self._last_mark: tuple[str, int] | None = None
 
     @classmethod
-    async def resume(cls, folder: MemberFolder, member: Member, archive: Archive, pace: Pace) -> "Leader":
-        checkpoints = Checkpoints(folder.state / "checkpoints", member.fleet)
-        give_up = time.monotonic() + _STORE_PATIENCE_S
-        while True:
-            try:
-                journal, events = await archive.load()
-                break
-            except StoreDown as error:
-                if time.monotonic() > give_up:
-                    raise InputError(f"cannot reach the store: {error}") from None
-                await asyncio.sleep(_TICK_S)
-        if journal is None:
-            first = folder.first_model.read_bytes()
-            if checkpoints.others([digest(first)]):
-                raise InputError(
-                    "this fleet has published models that the store has no record of: is it the same store?"
-                )
-            await archive.save(journal := Journal.first(member.fleet, checkpoints.add(first)))
-        checkpoints.load(journal.models[0])
-        leader = cls(Coordinator(member, journal, pace, time.time()), archive, checkpoints, Timeline(events))
-        leader.note("started", REPUTATION, "the reputation service started")
+    async def resume(cls, succession: Succession, member: Member, pace: Pace) -> "Leader":
+        journal, events = await succession.inherit()
+        leader = cls(Coordinator(member, journal, pace, time.time()), succession, Timeline(events))
+        how = "took the lease" if succession.lease else "started"
+        leader.note("started", REPUTATION, f"the reputation service {how}")
         return leader
 
     def state(self, now: float) -> tuple[State, str]:
@@ -148,6 +126,8 @@ class Leader:
         return self.coordinator.concluded(recovery, outcome, time.time())
 
     async def _commit(self, entry: Entry) -> None:
+        if entry.step == "publish":
+            await self._succession.share(entry.journal)
         await self.archive.save(entry.journal, entry.record)
         self.coordinator.commit(entry, time.time())
         self.mark(entry.step)
@@ -155,8 +135,8 @@ class Leader:
             self._tell(entry.record)
         self.commits.notify()
         if entry.step == "publish":
-            for path in self.checkpoints.others([*entry.journal.models, *self.unevaluated.values()]):
-                await asyncio.to_thread(path.unlink)
+            await self._succession.unshare_older(entry.journal)
+            await self.checkpoints.prune([*entry.journal.models, *self.unevaluated.values()])
 
     def _tell(self, record: RoundRecord) -> None:
         for rsu in record.wrong_rsus:

@@ -28,7 +28,6 @@ class RedisStore:
         try:
             self._redis = redis.Redis.from_url(
                 url,
-                decode_responses=True,
                 socket_timeout=_TIMEOUT_S,
                 socket_connect_timeout=_TIMEOUT_S,
                 retry=Retry(NoBackoff(), 1),
@@ -38,26 +37,31 @@ class RedisStore:
             raise InputError(
                 "the Redis URL is malformed; it looks like redis://:PASSWORD@HOST:PORT/0"
             ) from None
-        self._hash = f"wayside:{run}"
+        self.hash = f"wayside:{run}"
         self._is_checked = False
 
     def read(self, keys: Sequence[str]) -> list[str | None]:
-        with self._connected():
-            return cast(list[str | None], self._redis.hmget(self._hash, list(keys))) if keys else []
+        with self.connected() as client:
+            values = cast(list[bytes | None], client.hmget(self.hash, list(keys))) if keys else []
+        return [None if value is None else value.decode() for value in values]
 
     def write(self, entries: Mapping[str, str], *, after: str | None, revision: str) -> None:
         fields = [part for entry in entries.items() for part in entry]
-        with self._connected():
-            if not self._redis.eval(_WRITE, 1, self._hash, REVISION, after or "", revision, *fields):
+        with self.connected() as client:
+            if not client.eval(_WRITE, 1, self.hash, REVISION, after or "", revision, *fields):
                 raise Superseded
 
+    def key(self, name: str) -> str:
+        """For what this fleet keeps beside its hash."""
+        return f"{self.hash}:{name}"
+
     @contextmanager
-    def _connected(self) -> Iterator[None]:
+    def connected(self) -> Iterator[redis.Redis]:
         try:
             if not self._is_checked:
                 self._check_durability()
                 self._is_checked = True
-            yield
+            yield self._redis
         except redis.AuthenticationError:
             raise InputError("Redis refused the password in the store's URL") from None
         except redis.RedisError as error:

@@ -1,13 +1,10 @@
 """Starts the reputation service's parts on one event loop."""
 
 import asyncio
-import contextlib
+import functools
 import socket
 import sys
-from collections.abc import Generator
 from dataclasses import dataclass
-
-import uvicorn
 
 from wayside.errors import InputError
 from wayside.learner import Learner
@@ -18,16 +15,18 @@ from wayside_services.addresses import is_loopback, listen
 from wayside_services.folders import MemberFolder
 from wayside_services.reputation.access import Access
 from wayside_services.reputation.api import create_app
-from wayside_services.reputation.archive import Archive
 from wayside_services.reputation.evaluator import Evaluator
+from wayside_services.reputation.forwarding import create_forwarder
+from wayside_services.reputation.front import Front
 from wayside_services.reputation.leader import Leader
+from wayside_services.reputation.lease import Lease
 from wayside_services.reputation.link import Link
 from wayside_services.reputation.store import open_store
+from wayside_services.reputation.succession import Standby, Succession
 from wayside_services.runtime import log, run_service
-from wayside_services.transport import Dialler
+from wayside_services.transport import Dialler, Unavailable
 
 _MIN_TOKEN_LENGTH = 16
-_MAX_CONNECTIONS = 512
 
 
 @dataclass(frozen=True)
@@ -38,11 +37,17 @@ class Endpoint:
     """A container binds every address, while its port is published on the host's loopback alone."""
 
 
-class _Server(uvicorn.Server):
-    @contextlib.contextmanager
-    def capture_signals(self) -> Generator[None, None, None]:
-        """Signals end the whole process, not only its web server."""
-        yield
+class LeasedDialler(Dialler[BackhaulStub]):
+    """A service that wakes from a pause makes no call until Redis has said that it still leads."""
+
+    def __init__(self, folder: MemberFolder, member: Member, lease: Lease) -> None:
+        super().__init__(folder, member, BackhaulStub)
+        self._lease = lease
+
+    def __getitem__(self, rsu: str) -> BackhaulStub:
+        if not self._lease.is_held:
+            raise Unavailable("the reputation service's lease has run out")
+        return super().__getitem__(rsu)
 
 
 def serve_reputation(
@@ -52,6 +57,7 @@ def serve_reputation(
     endpoint: Endpoint,
     store: str | None,
     learner: Learner | None,
+    standby: Standby | None = None,
 ) -> None:
     token = folder.token.read_text(encoding="utf-8-sig").strip()
     if len(token) < _MIN_TOKEN_LENGTH:
@@ -65,14 +71,17 @@ def serve_reputation(
         listener.setsockopt(
             socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
         )  # Else a kept-alive answer waits 40 ms.
-        archive = Archive(open_store(store, folder.state / "store.sqlite", member.fleet.run))
-        leader = await Leader.resume(folder, member, archive, pace)
-        app = create_app(leader, access, folder.state / "safety")
-        config = uvicorn.Config(
-            app, log_config=None, access_log=False, lifespan="off", limit_concurrency=_MAX_CONNECTIONS
-        )
-        dialler = Dialler(folder, member, BackhaulStub)
+        opened = open_store(store, folder.state / "store.sqlite", member.fleet.run)
+        succession = Succession(folder, member.fleet, opened, standby)
         async with asyncio.TaskGroup() as tasks:
+            front = Front(listener, tasks)
+            await succession.wait(functools.cache(lambda: front.show(create_forwarder(succession, access))))
+            dialler = Dialler(folder, member, BackhaulStub)
+            if succession.lease is not None:
+                tasks.create_task(succession.lease.keep())
+                dialler = LeasedDialler(folder, member, succession.lease)
+            leader = await Leader.resume(succession, member, pace)
+            app = create_app(leader, access, folder.state / "safety")
             if learner is not None:
                 await (evaluator := Evaluator(leader, learner)).catch_up()
                 tasks.create_task(evaluator.run())
@@ -80,7 +89,7 @@ def serve_reputation(
                 tasks.create_task(Link(rsu, leader, dialler).run())
             for work in (leader.lead(), leader.watch_fleet(), leader.save_timeline()):
                 tasks.create_task(work)
-            tasks.create_task(_Server(config).serve([listener]))
+            front.show(app)
             log("listening", host=endpoint.host, port=endpoint.port)
 
     run_service(member.name, folder.state, main)

@@ -14,8 +14,11 @@ class StoreDown(Exception):
     """The store cannot be reached or written now. A write may or may not have happened; repeat it."""
 
 
-class Superseded(Exception):
-    """Someone else wrote to the store, or it lost a write."""
+class Superseded(InputError):
+    """Someone else wrote to the store, or it lost a write. It ends the service."""
+
+    def __init__(self) -> None:
+        super().__init__("another reputation service has taken over this store, or the store lost data")
 
 
 class Store(Protocol):
