@@ -17,6 +17,8 @@ from wayside.sharing.fixed_point import Reals
 from wayside.sharing.sketch import MIN_BUCKETS, MIN_ROWS, MIN_SEGMENT, SketchShape, most_numbers
 
 TRUNK, STATISTICS = "trunk", "statistics"
+STEM = "stem"
+"""If a task names its first layers so, they keep their own statistics, which is where a bad sensor shows."""
 MAX_SEGMENTS = 32
 
 _VARIANCE, _MEAN = "running_var", "running_mean"
@@ -82,6 +84,7 @@ def plan_segments(
         )
     weights = {name: size for name, size in shared.items() if not _is_statistic(name)}
     head_of = _named_heads(weights, heads) if heads else _found_heads(weights)
+    head_of |= {name: STEM for name in shared if name.startswith(tuple(heads.get(STEM, ())))}
     groups: dict[str, dict[str, int]] = {name: {} for name in (TRUNK, *heads, *head_of.values(), STATISTICS)}
     for name, size in shared.items():
         groups[head_of.get(name, STATISTICS)][name] = size
