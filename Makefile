@@ -8,7 +8,7 @@ protoc = PATH=$(BIN):$$PATH $(BIN)/python -m grpc_tools.protoc -Iprotos --python
 	$(PROTOS) && PATH=$(BIN):$$PATH $(BIN)/python -m grpc_tools.protoc -Iprotos --grpc_python_out=$(1) \
 	--mypy_grpc_out=quiet,only_async:$(1) protos/wayside/proto/v1/rsu.proto
 
-.PHONY: install demo test test-compose wheels lint protos bench
+.PHONY: install demo test test-compose fuzz wheels lint protos bench
 
 install: $(INSTALLED)
 
@@ -22,6 +22,11 @@ test: install
 
 test-compose: install
 	$(BIN)/pytest -m compose -raP --timeout 1800 tests/compose
+
+# Not in CI: it takes 45 s for each parser. Findings go to build/fuzz, and WAYSIDE_TEST_DATA adds real seeds.
+fuzz: install
+	$(BIN)/pip install --quiet atheris
+	$(BIN)/python -m tests.fuzz
 
 # All that the image builds install, for an engine that reaches no package index.
 wheels: install
