@@ -99,7 +99,7 @@ services:
       - "--smallest-cohort=3"
       - "--scoring=private"
       - "--judges=3"
-      - "--momentum=0.0"
+      - "--momentum=0.6"
       - "--task=wayside.perception.task:PerceptionTask"
     environment:
       <<: *task

@@ -87,7 +87,7 @@ class Learner:
         import torch
 
         frozen = self.frozen  # Noted before any training can thaw them.
-        self._load(tensors)
+        self.load(tensors)
         self.model.train()
         with self._anchored():
             result: object = self.task.train(self.model, turn)  # type: ignore[func-returns-value]
@@ -126,7 +126,7 @@ class Learner:
     def evaluate(self, tensors: Tensors) -> dict[str, float]:
         import torch
 
-        self._load(tensors)
+        self.load(tensors)
         self.model.eval()
         scores = _by_name("evaluate", self.task.evaluate(self.model), "numbers")
         with blaming("the task's evaluate must give one number for each name"), torch.no_grad():
@@ -136,7 +136,7 @@ class Learner:
         """In training mode: another vehicle's normalisation statistics would count its weather against it."""
         import torch
 
-        self._load(tensors)
+        self.load(tensors)
         self.model.train()
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(turn.number)  # Every model meets the same dropout.
@@ -163,7 +163,7 @@ class Learner:
             raise InputError("--proximal needs dense gradients, and the task's model has a sparse one")
         return slope + self._proximal * (weight.detach() - anchor.to(weight.device))
 
-    def _load(self, tensors: Tensors) -> None:
+    def load(self, tensors: Tensors) -> None:
         from wayside.model_state import load_arrays
 
         load_arrays(self.model, tensors)

@@ -41,7 +41,7 @@ def init(
     publish_unverified: PublishUnverified = True,
     scoring: options.Scoring = "private",
     judges: Judges = 3,
-    momentum: options.Momentum = 0.0,
+    momentum: options.Momentum = None,
     model: options.Model = None,
     image_size: options.ImageSize = None,
     task: options.TaskName = DEFAULT_TASK,
@@ -83,7 +83,7 @@ def provision(
     publish_unverified: PublishUnverified = True,
     scoring: options.Scoring = "private",
     judges: Judges = 3,
-    momentum: options.Momentum = 0.0,
+    momentum: options.Momentum = None,
     model: options.Model = None,
     image_size: options.ImageSize = None,
     task: options.TaskName = DEFAULT_TASK,
@@ -115,7 +115,9 @@ def _settings(context: typer.Context) -> FleetSettings:
     from wayside.protocol.fleet import Policy
     from wayside_services.testbed.plan import task_options
 
-    given = context.params
+    given = context.params | {
+        "momentum": options.momentum_for(context.params["task"], context.params["momentum"])
+    }
     policy = Policy(**{key: value for key, value in given.items() if key in Policy.model_fields})
     defaults = task_options(None, None, given.get("default_option") or [])
     chosen = defaults | task_options(given["model"], given["image_size"], given["task_option"] or [])

@@ -5,9 +5,11 @@ from typing import Annotated, Literal
 
 import typer
 
+from wayside.task import DEFAULT_TASK
 from wayside_services.testbed.attack_kinds import KINDS
 
 DEFAULT_URL = "http://127.0.0.1:8080"
+_PERCEPTION_MOMENTUM = 0.6
 
 Vehicles = Annotated[int, typer.Option(help="How many vehicles.")]
 Rsus = Annotated[int, typer.Option(help="How many roadside units, J.")]
@@ -42,10 +44,21 @@ Selection = Annotated[
     Literal["hybrid", "all", "fedcs", "fedasync"],
     typer.Option(help="Hybrid scoring, or a baseline with no defence: FedAvg, FedCS or FedAsync."),
 ]
-Momentum = Annotated[float, typer.Option(help="The share of the last global step that the next repeats.")]
+Momentum = Annotated[
+    float | None,
+    typer.Option(
+        help=f"The server's momentum: {_PERCEPTION_MOMENTUM} for the perception task, else 0.",
+        show_default=False,
+    ),
+]
 Proximal = Annotated[float, typer.Option(min=0, help="FedProx's mu: the pull back to the global model.")]
 Cohort = Annotated[int, typer.Option(min=2, max=1_000, help="The most vehicles that a round invites.")]
 Attacks = Annotated[
     list[str] | None,
     typer.Option("--attack", metavar="KIND:COUNT", help=f"Make the last vehicles bad: {', '.join(KINDS)}."),
 ]
+
+
+def momentum_for(task: str, given: float | None) -> float:
+    """Only the built-in task is known to gain from it."""
+    return given if given is not None else _PERCEPTION_MOMENTUM if task == DEFAULT_TASK else 0.0

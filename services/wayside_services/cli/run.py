@@ -33,7 +33,7 @@ def run(
     task_option: options.TaskOptions = None,
     scoring: options.Scoring = "private",
     selection: options.Selection = "hybrid",
-    momentum: options.Momentum = 0.0,
+    momentum: options.Momentum = None,
     proximal: options.Proximal = 0.0,
     cohort: options.Cohort = Pace.cohort,
     attack: options.Attacks = None,
@@ -48,6 +48,7 @@ def run(
     from wayside_services.testbed.plan import Plan
 
     settings = {key: value for key, value in context.params.items() if key in Plan.model_fields}
+    settings["momentum"] = options.momentum_for(task, momentum)
     plan = Plan(
         **settings
         | {"data": data and data.resolve(), "attack": attack or [], "task_option": task_option or []}

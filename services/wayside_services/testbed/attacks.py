@@ -6,11 +6,12 @@ import numpy as np
 
 from wayside.checkpoint import Tensors
 from wayside.learner import Trainer
-from wayside.proto.v1.round_pb2 import KIND_UPDATE, Header
+from wayside.proto.v1.round_pb2 import KIND_UPDATE, Finding, Header
 from wayside.protocol.envelope import Envelope, seal_elements
 from wayside.protocol.layout import difference
 from wayside.protocol.members import Member
-from wayside.protocol.participant import Sharing
+from wayside.protocol.participant import Reviewing, Sharing
+from wayside.protocol.reviews import WORST_GAIN
 from wayside.protocol.rounds import Round
 from wayside.protocol.worker import Worker, turn_of
 from wayside.sharing.field import P, segment_slices
@@ -77,13 +78,18 @@ class _OnOff(_Attacker):
 
 
 class _LyingScorer(_Attacker):
-    """Trains honestly to become a judge, then calls good updates bad and bad ones good."""
+    """Trains honestly to become a judge, then inverts every score and frames the first vehicle."""
 
     def gradient(self, round_: Round, model: Tensors) -> Tensors:
         return {name: -slope for name, slope in super().gradient(round_, model).items()}
 
-    def gains(self, round_: Round, model: Tensors, candidate: Tensors) -> dict[str, float]:
-        return {head: -gain for head, gain in super().gains(round_, model, candidate).items()}
+    def examine(self, duty: Reviewing, model: Tensors, envelope: Envelope, now: float) -> Finding | None:
+        if (finding := super().examine(duty, model, envelope, now)) is not None:
+            is_victim = finding.envelope == duty.listing.envelopes[0]
+            finding.gains.update(
+                {head: WORST_GAIN if is_victim else -gain for head, gain in finding.gains.items()}
+            )
+        return finding
 
 
 class _FieldGarbage(_Attacker):

@@ -32,15 +32,18 @@ from wayside.task import Task, TaskSetup, Turn
 GENERATED_TRAIN_SCENES = 96
 _OPTIONS = ("model", "image_size", "classes", "batch_size", "steps")
 _BATCH_SIZE = 4
+_STEPS_ON_OWN_DATA = 100
+"""Updates weigh the same and are compared by size, so a vehicle with more frames must not train longer."""
 _JUDGING_FRAMES = 32
-_RATES = Rates(filters=0.04, others=0.015)
+_FIRST_LAYERS = ["trunk.stem.", "trunk.stages.0.", "trunk.stages.1.0."]
+_RATES = Rates(filters=0.055, others=0.02)
 _WARM_UP_STEPS = 10
 _ENDLESS_FULL_RATE_ROUNDS = 5
 
 
 class PerceptionTask(Task):
     """Options: `model` (nano or base), `image_size` (320x192), `classes` (names between commas),
-    `batch_size` (4) and `steps` in a round (one pass over the vehicle's frames)."""
+    `batch_size` (4) and `steps` in a round (one pass over an equal share of a data set, else 100)."""
 
     def __init__(self, setup: TaskSetup) -> None:
         super().__init__(setup)
@@ -62,7 +65,7 @@ class PerceptionTask(Task):
         return build_model(self.model_config, self.setup.seed)
 
     def segments(self) -> Mapping[str, Sequence[str]]:
-        return {head: [f"{head}."] for head in HEADS}
+        return {"stem": _FIRST_LAYERS} | {head: [f"{head}."] for head in HEADS}
 
     def config(self) -> dict[str, Any]:
         return self.model_config.to_json()
@@ -83,6 +86,12 @@ class PerceptionTask(Task):
             return generated_frames("val", VAL_SCENES)
         return read_split(self.setup.data, "val", self.model_config.classes)
 
+    @property
+    def steps(self) -> int:
+        if self.setup.data is not None and self.setup.parts == 1:
+            return self._steps or _STEPS_ON_OWN_DATA
+        return self._steps or math.ceil(len(self.train_frames) / self._batch_size)
+
     def check_data(self) -> None:
         """Checks every share, not only this vehicle's, so that one call serves a whole testbed."""
         if self.setup.data is not None:
@@ -99,7 +108,7 @@ class PerceptionTask(Task):
         assert isinstance(model, PerceptionModel)
         seed = self._seed(turn)
         batches = shuffled_batches(len(self.train_frames), self._batch_size, seed)
-        batches = list(islice(cycle(batches), self._steps or len(batches)))
+        batches = list(islice(cycle(batches), self.steps))
         steps = (
             Step(batch, self._view, _rate(turn, number, len(batches)), (*seed, number))
             for number, batch in enumerate(batches)
@@ -143,5 +152,5 @@ def _rate(turn: Turn, step: int, steps: int) -> float:
         # With no end to aim for, the rate falls ever more slowly and never reaches zero.
         slowing = math.sqrt(_ENDLESS_FULL_RATE_ROUNDS / max(rounds, _ENDLESS_FULL_RATE_ROUNDS))
         return rate_at(0, steps_done, _WARM_UP_STEPS) * slowing
-    # Averaging cools a fleet's model already, so the rate stops short of zero.
-    return rate_at(min(rounds / turn.rounds_planned, 1) * 0.9, steps_done, _WARM_UP_STEPS)
+    # Down to zero, or the last mean's weights would not fit its normalisation statistics.
+    return rate_at(rounds / turn.rounds_planned, steps_done, _WARM_UP_STEPS)

@@ -9,7 +9,8 @@ from wayside.sharing.fixed_point import Reals
 
 
 def next_model(fleet: Fleet, model: Tensors, mean: Reals, last_step: Reals | None) -> Tensors:
-    """Heavy-ball momentum. Its only memory is the last two models, so nothing more has to be stored."""
-    if fleet.policy.momentum and last_step is not None:
-        mean = mean + without_statistics(fleet.segments, np.float32(fleet.policy.momentum) * last_step)
+    """Nesterov's momentum with the last step as its velocity, so that only the models have to be stored."""
+    if momentum := np.float32(fleet.policy.momentum):
+        velocity = mean if last_step is None else mean + momentum * last_step
+        mean = mean + without_statistics(fleet.segments, momentum * velocity)
     return apply_update(fleet.segments, model, mean)

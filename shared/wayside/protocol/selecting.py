@@ -9,6 +9,7 @@ import numpy as np
 from wayside.proto.v1.round_pb2 import Review
 from wayside.protocol.fleet import Fleet
 from wayside.protocol.journal import OpenRound
+from wayside.protocol.layout import STATISTICS, STEM, TRUNK
 from wayside.protocol.reviews import gains_of
 from wayside.protocol.wire import digest
 from wayside.selection import hybrid
@@ -66,6 +67,7 @@ class Selection:
                 updates={vehicle: self._points(sketches[vehicle]) for vehicle in round_.chosen},
                 ages={vehicle: entry.model_age for vehicle, entry in round_.chosen.items()},
                 reputations=self.reputations,
+                heads={segment.name for segment in fleet.segments} - {TRUNK, STEM, STATISTICS},
                 last_step=None if (step := last_step()) is None else self._sketch_of(step),
                 gradients={judge: self._points(opened[name]) for judge, name in probes.items()},
                 gains=self._gains(round_),
@@ -149,5 +151,5 @@ def _judged(round_: OpenRound, verdicts: Mapping[str, Verdict]) -> OpenRound:
     return round_.but(
         listed=round_.listed | {v: round_.listed[v].but(scores=each.scores) for v, each in verdicts.items()},
         rejected=round_.rejected | {v: each.reason for v, each in verdicts.items() if each.reason},
-        blame=round_.blame | {v: each.blame for v, each in verdicts.items()},
+        blame=round_.blame | {v: each.blame for v, each in verdicts.items() if each.blame is not None},
     )

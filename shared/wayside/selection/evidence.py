@@ -1,6 +1,6 @@
 """What the reputation service knows of a round's updates, and what it concludes of each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,6 +17,8 @@ class Evidence:
     ages: Mapping[str, int]
     reputations: Mapping[str, float]
     """Of every vehicle and judge."""
+    heads: Collection[str]
+    """The segments that serve one task. The others follow what the camera sees."""
     last_step: Points | None = field(default=None, repr=False)
     gradients: Mapping[str, Points] = field(default_factory=dict, repr=False)
     """By judge, in private mode."""
@@ -33,7 +35,7 @@ class Scores:
     """Algorithm 1's scores of one update."""
 
     accuracy: dict[str, dict[str, float]] = field(default_factory=dict)
-    """By judge and head."""
+    """By head and judge."""
     indirect: dict[str, float] = field(default_factory=dict)
     """By head: the judges' scores, combined by reputation."""
     similarity: dict[str, float] = field(default_factory=dict)
@@ -47,4 +49,5 @@ class Verdict:
     scores: Scores
     reason: str | None
     """Why it is left out; None if it is selected."""
-    blame: float
+    blame: float | None
+    """None for a stale update: it is bound to look odd, and being slow is no offence."""
