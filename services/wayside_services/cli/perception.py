@@ -8,7 +8,14 @@ import typer
 from wayside.errors import InputError
 from wayside_services.cli import perception_data, perception_train
 from wayside_services.cli.output import JsonFlag, print_json, progress_bar, say
-from wayside_services.cli.perception_options import DrivableCoding, YoloNames, open_data, read_frames
+from wayside_services.cli.perception_options import (
+    DrivableCoding,
+    PredictionsFolder,
+    YoloNames,
+    open_data,
+    read_frames,
+    report_predictions,
+)
 
 app = typer.Typer()
 app.add_typer(perception_train.app)
@@ -74,7 +81,7 @@ def _print_scores(document: dict[str, Any]) -> None:
 @app.command(epilog="Example: wayside predict models/base.safetensors dashcam.mp4 --out runs/dashcam")
 def predict(
     model: ModelFile,
-    out: Annotated[Path, typer.Option(help="Folder for the overlays and predictions.json.")],
+    out: PredictionsFolder,
     source: Annotated[
         Path | None,
         typer.Argument(
@@ -84,19 +91,15 @@ def predict(
     min_score: Annotated[float, typer.Option(min=0, max=1, help="Leave out weaker boxes.")] = 0.3,
     as_json: JsonFlag = False,
 ) -> None:
-    """Find vehicles, drivable area and lane lines, and write them as overlays and JSON."""
+    """Find vehicles, drivable area, lane curves and the ego lane, and write them as overlays and JSON."""
+    from wayside.lanes.predict import LaneAnalyst, three_task_finder
     from wayside.perception.predict import predict_to_folder
     from wayside.perception.predictor import Predictor, Thresholds
 
-    predictor = Predictor.load(model)
+    analyst = LaneAnalyst(three_task_finder(Predictor.load(model), Thresholds(score=min_score)))
     with progress_bar("Predicting") as progress:
-        summary = predict_to_folder(predictor, source, out, Thresholds(score=min_score), progress)
-    if as_json:
-        print_json(summary)
-    else:
-        say("{frames} frames, {boxes} boxes, {seconds:.1f} s: {overlays}, {predictions}".format_map(summary))
-    if summary["faults"]:
-        raise InputError("\n".join(summary["faults"]))
+        summary = predict_to_folder(analyst, source, out, progress)
+    report_predictions(summary, as_json)
 
 
 @app.command(

@@ -1,17 +1,31 @@
 """`wayside train`: one machine, no federation."""
 
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from wayside.errors import InputError
 from wayside_services.cli.output import JsonFlag, print_json, progress_bar, say
-from wayside_services.cli.perception_options import DrivableCoding, YoloNames, open_data, read_frames
+from wayside_services.cli.perception_options import (
+    BatchSize,
+    CacheGb,
+    DrivableCoding,
+    Epochs,
+    Holdout,
+    LearningRate,
+    Minutes,
+    RunFolder,
+    TrainingSeed,
+    YoloNames,
+    open_data,
+    read_frames,
+)
 
 if TYPE_CHECKING:
-    from wayside.perception.data.dataset import DataFolder
-    from wayside.perception.training.run import RunData, TrainingRun
+    from wayside.perception.data.frame import Frame
+    from wayside.perception.training.run import Run, RunData
 
 app = typer.Typer()
 
@@ -19,7 +33,7 @@ app = typer.Typer()
 @app.command(epilog="Example: wayside train --data bdd100k --out runs/base --model base --imagenet")
 def train(
     data: Annotated[Path, typer.Option(help="Data folder, in any layout that Wayside reads.")],
-    out: Annotated[Path, typer.Option(help="Folder for the run. A run that it holds is resumed.")],
+    out: RunFolder,
     model: Annotated[Literal["nano", "base"] | None, typer.Option(help="[default: base]")] = None,
     image_size: Annotated[
         str | None, typer.Option(help="[default: 640x384 for base, 320x192 for nano]")
@@ -33,17 +47,13 @@ def train(
     ] = None,
     imagenet: Annotated[bool, typer.Option("--imagenet", help="Start base from ImageNet weights.")] = False,
     start_from: Annotated[Path | None, typer.Option(help="Fine-tune this model file.")] = None,
-    epochs: Annotated[int, typer.Option(min=1, help="Passes over the train split.")] = 50,
-    minutes: Annotated[float | None, typer.Option(min=0.01, help="Train for this long instead.")] = None,
-    batch_size: Annotated[int, typer.Option(min=2, max=1024, help="Pictures a step, for each process.")] = 8,
-    learning_rate: Annotated[float, typer.Option(min=1e-6, max=1, help="Peak step, in radians.")] = 0.012,
-    holdout: Annotated[int, typer.Option(min=0, help="Watch this many train frames instead of val.")] = 0,
-    seed: Annotated[
-        int, typer.Option(min=0, max=2**32 - 1, help="Fixes weights, order and augmentation.")
-    ] = 0,
-    cache_gb: Annotated[
-        float, typer.Option(min=0, help="Memory for decoded frames, for each process.")
-    ] = 4.0,
+    epochs: Epochs = 50,
+    minutes: Minutes = None,
+    batch_size: BatchSize = 8,
+    learning_rate: LearningRate = 0.012,
+    holdout: Holdout = 0,
+    seed: TrainingSeed = 0,
+    cache_gb: CacheGb = 4.0,
     compile_model: Annotated[
         bool,
         typer.Option("--compile", help="Use torch.compile: worth it for long runs; needs a C++ compiler."),
@@ -76,30 +86,34 @@ def train(
         parse_classes(classes) if classes else usual.classes,
         magnification or usual.magnification,
     )
-    frames = _choose_frames(open_data(data, drivable_coding, yolo_names), config.classes, holdout)
+    folder = open_data(data, drivable_coding, yolo_names)
+    frames = choose_frames(
+        data.resolve().name,
+        folder.splits,
+        lambda split: read_frames(folder, split, config.classes if split == "train" else ()),
+        holdout,
+    )
     recipe = Recipe(epochs, minutes, batch_size, learning_rate, imagenet, seed)
     with process_group() as (rank, processes):
         machine = Machine(int(cache_gb * 2**30), compile_model, rank, processes)
-        result = _follow(TrainingRun(config, recipe, frames, out, machine, start_from))
-    if rank == 0:
-        say(f"The model is in {result['model']}, its curves in {result['curves']}.")
-        if as_json:
-            print_json(result)
+        follow_run(TrainingRun(config, recipe, frames, out, machine, start_from), as_json)
 
 
-def _choose_frames(folder: "DataFolder", classes: tuple[str, ...], holdout: int) -> "RunData":
+def choose_frames(
+    name: str, splits: Collection[str], read: Callable[[str], Sequence["Frame"]], holdout: int
+) -> "RunData":
     from wayside.perception.data.shares import hold_out
     from wayside.perception.training.run import RunData
 
-    name, frames = folder.root.resolve().name, read_frames(folder, "train", classes)
-    if not holdout and "val" in folder.splits:
-        return RunData(name, frames, read_frames(folder, "val"))
+    frames = read("train")
+    if not holdout and "val" in splits:
+        return RunData(name, frames, read("val"))
     trained, watched = hold_out(frames, holdout or max(1, len(frames) // 10))
     say(f"Note: the scores below are of {len(watched)} frames held out of train.")
     return RunData(name, trained, watched, watched_is_train=True)
 
 
-def _follow(run: "TrainingRun") -> dict[str, Any]:
+def follow_run(run: "Run", as_json: bool) -> None:
     from wayside.perception.training.monitor import CURVES_FILE, collapse_warnings, draw_curves
     from wayside.perception.training.run import MODEL_FILE
 
@@ -116,10 +130,15 @@ def _follow(run: "TrainingRun") -> dict[str, Any]:
             for warning in collapse_warnings(history):
                 say(f"Warning: {warning}.")
             draw_curves(history, run.out / CURVES_FILE)
-    return {
+    if run.machine.rank:
+        return
+    result = {
         "model": str(run.out / MODEL_FILE),
         "curves": str(run.out / CURVES_FILE),
         "epochs": len(history),
         "metrics": history[-1]["metrics"],
         "warnings": collapse_warnings(history),
     }
+    say(f"The model is in {result['model']}, its curves in {result['curves']}.")
+    if as_json:
+        print_json(result)

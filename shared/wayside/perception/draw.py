@@ -39,21 +39,19 @@ def _draw(
 ) -> Pixels:
     canvas = image.copy()
     if drivable is not None and drivable.any():
-        rows = slice(drivable.any(1).argmax(), None)
+        rows = slice(drivable.argmax() // drivable.shape[1], None)
         cv2.copyTo(cv2.transform(canvas[rows], _TINT), drivable[rows].view(np.uint8), canvas[rows])
     if lanes is not None:
         canvas.reshape(-1, 3)[np.flatnonzero(lanes)] = _LANE
     scale = max(image.shape) / TILE.width
-    for (left, top, right, bottom), caption in zip(
-        corners.round().astype(int).tolist(), captions, strict=True
-    ):
+    for (left, top, right, bottom), text in zip(corners.round().astype(int).tolist(), captions, strict=True):
         cv2.rectangle(canvas, (left, top), (right, bottom), _BOX, max(1, round(1.5 * scale)))
         if right - left > 20 * scale:
-            _caption(canvas, caption, left, top, scale)
+            caption(canvas, text, left, top, scale)
     return canvas
 
 
-def _caption(canvas: Pixels, text: str, left: int, bottom: int, scale: float) -> None:
+def caption(canvas: Pixels, text: str, left: int, bottom: int, scale: float) -> None:
     size, weight, margin = 0.36 * scale, max(1, round(scale)), max(1, round(2 * scale))
     (width, height), _ = cv2.getTextSize(text, _FONT, size, weight)
     bottom = max(bottom, height + 2 * margin)
@@ -69,7 +67,7 @@ def contact_sheet(pictures: Sequence[tuple[str, Pixels]], columns: int = 3) -> P
     sheet = np.zeros((-(-len(pictures) // columns) * TILE.height, columns * TILE.width, 3), np.uint8)
     for index, (title, picture) in enumerate(pictures):
         tile, _ = letterbox(picture, TILE)
-        _caption(tile, title, 0, 0, 1.4)
+        caption(tile, title, 0, 0, 1.4)
         top, left = index // columns * TILE.height, index % columns * TILE.width
         sheet[top : top + TILE.height, left : left + TILE.width] = tile
     return sheet

@@ -33,6 +33,8 @@ def open_session(model: Path | bytes, threads: int | None = None) -> onnxruntime
     options = onnxruntime.SessionOptions()
     setting = os.environ.get("OMP_NUM_THREADS", "")
     options.intra_op_num_threads = threads or (int(setting) if setting.isdigit() else 0)
+    if options.intra_op_num_threads:
+        cv2.setNumThreads(options.intra_op_num_threads)  # OpenCV ignores OMP_NUM_THREADS.
     # Between frames, idle threads would spin and starve decoding and drawing.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])

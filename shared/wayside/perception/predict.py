@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,7 @@ from wayside.errors import InputError
 from wayside.files import atomic_file
 from wayside.perception.data.frame import Progress, no_progress
 from wayside.perception.data.images import IMAGE_SUFFIXES, Pixels, read_image, write_image
-from wayside.perception.draw import contact_sheet, draw_prediction
-from wayside.perception.predictor import DISPLAY, Predictor, Thresholds
+from wayside.perception.draw import contact_sheet
 from wayside.perception.scenes import generated_frames
 from wayside.perception.video import VIDEO_SUFFIXES, Video, video_writer
 
@@ -23,23 +23,30 @@ _SCENES_SHOWN = 6
 _MARK = ".overlay"
 """In the name of every overlay, so that one never replaces an input or is taken for one."""
 
-Annotate = Callable[[str | int, Pixels], Pixels]
-"""Records the prediction for a named picture, and returns its overlay."""
+
+@dataclass(frozen=True)
+class Finding:
+    record: dict[str, Any]
+    overlay: Pixels
+    totals: dict[str, float]
+    """Added up over the frames, for the summary."""
+
+
+Analyse = Callable[[Pixels, float | None], Finding]
+"""Takes a picture, and its video's frame rate if it has one."""
+Annotate = Callable[[str | int, Pixels, float | None], Pixels]
+"""Records the finding for a named picture, and returns its overlay."""
 
 
 def predict_to_folder(
-    predictor: Predictor,
-    source: Path | None,
-    out: Path,
-    thresholds: Thresholds = DISPLAY,
-    progress: Progress = no_progress,
+    analyse: Analyse, source: Path | None, out: Path, progress: Progress = no_progress
 ) -> dict[str, Any]:
     """Returns a summary. An unreadable image in a folder is listed there under `faults`; the rest go on."""
     if source is not None and not source.exists():
         raise InputError(f"there is no image, folder or video at {source}")
-    summary: dict[str, Any] = {"frames": 0, "boxes": 0, "network_seconds": 0.0, "faults": []}
+    summary: dict[str, Any] = {"frames": 0, "faults": []}
     started = time.perf_counter()
-    with _recording(predictor, thresholds, out / PREDICTIONS_FILE, summary) as annotate:
+    with _recording(analyse, out / PREDICTIONS_FILE, summary) as annotate:
         if source is None:
             overlays = _scenes(annotate, out)
         elif source.is_file() and source.suffix.lower() in VIDEO_SUFFIXES:
@@ -51,19 +58,16 @@ def predict_to_folder(
 
 
 @contextmanager
-def _recording(
-    predictor: Predictor, thresholds: Thresholds, path: Path, summary: dict[str, Any]
-) -> Iterator[Annotate]:
+def _recording(analyse: Analyse, path: Path, summary: dict[str, Any]) -> Iterator[Annotate]:
     """Each frame is written as it comes, so a long video takes no more memory than a short one."""
 
-    def annotate(name: str | int, image: Pixels) -> Pixels:
-        prediction = predictor(image, thresholds)
-        record = json.dumps({"frame": name} | prediction.to_json(), separators=(",", ":"))
+    def annotate(name: str | int, image: Pixels, rate: float | None) -> Pixels:
+        finding = analyse(image, rate)
+        record = json.dumps({"frame": name} | finding.record, separators=(",", ":"))
         file.write(f"{',' if summary['frames'] else ''}\n{record}".encode())
-        summary["frames"] += 1
-        summary["boxes"] += len(prediction.boxes.scores)
-        summary["network_seconds"] += prediction.network_seconds
-        return draw_prediction(image, prediction)
+        for key, amount in ({"frames": 1} | finding.totals).items():
+            summary[key] = summary.get(key, 0) + amount
+        return finding.overlay
 
     with atomic_file(path) as file:
         file.write(b'{"format":%d,"frames":[' % _FORMAT)
@@ -73,7 +77,7 @@ def _recording(
 
 def _scenes(annotate: Annotate, out: Path) -> Path:
     frames = generated_frames("val", _SCENES_SHOWN)
-    pictures = [(frame.condition, annotate(frame.name, frame.load().image)) for frame in frames]
+    pictures = [(frame.condition, annotate(frame.name, frame.load().image, None)) for frame in frames]
     write_image(out / SCENES_FILE, contact_sheet(pictures))
     return out / SCENES_FILE
 
@@ -82,7 +86,7 @@ def _video(annotate: Annotate, source: Path, out: Path, progress: Progress, faul
     video, target, done = Video(source), out / f"{source.stem}{_MARK}.mp4", 0
     with video_writer(target, video.size, video.rate) as write:
         for done, image in enumerate(video, 1):
-            write(annotate(done - 1, image))
+            write(annotate(done - 1, image, video.rate))
             progress(done, max(done, video.stated_length))
     # Some containers only estimate their length, hence the leeway.
     if done < 0.9 * video.stated_length - 2:
@@ -103,7 +107,7 @@ def _images(annotate: Annotate, source: Path, out: Path, progress: Progress, fau
                 raise
             faults.append(str(error))
         else:
-            write_image(target, annotate(name.as_posix(), image))
+            write_image(target, annotate(name.as_posix(), image, None))
         progress(done, len(paths))
     return out if source.is_dir() else target
 

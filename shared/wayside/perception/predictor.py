@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any
 import cv2
 import numpy as np
 
-from wayside.errors import InputError
 from wayside.perception.config import ModelConfig, Size
 from wayside.perception.data.frame import Floats
-from wayside.perception.data.images import Mask, Pixels, letterbox, read_image, size_of
+from wayside.perception.data.images import Mask, Pixels, as_picture, letterbox, size_of
 from wayside.perception.scoring.boxes import Detections
 
 if TYPE_CHECKING:
@@ -74,7 +73,10 @@ def mask_at(logits: Floats, size: Size) -> Mask:
 
 
 def _outlines(mask: Mask) -> list[Any]:
-    contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    top = int(mask.argmax()) // mask.shape[1]
+    contours, _ = cv2.findContours(
+        mask[top:].view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(0, top)
+    )
     return [cv2.approxPolyDP(contour, 0.75, closed=True).reshape(-1, 2).tolist() for contour in contours]
 
 
@@ -103,10 +105,7 @@ class Predictor:
 
     def __call__(self, image: Pixels | Path | str, thresholds: Thresholds = DISPLAY) -> Prediction:
         """`image` is a file, or RGB bytes (height, width, 3)."""
-        if not isinstance(image, np.ndarray):
-            image = read_image(Path(image))
-        if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
-            raise InputError(f"a picture is RGB bytes (height, width, 3), not {image.dtype} {image.shape}")
+        image = as_picture(image)
         padded, (rows, columns) = letterbox(image, self.config.image_size)
         started = time.perf_counter()
         corners, scores, drivable, lanes = (output[0] for output in self.network(padded))

@@ -114,6 +114,18 @@ class Annotation:
     def lanes(self, size: Size) -> Mask:
         return draw_shapes(self.shapes.get("lanes", []), size, self._scale(size))
 
+    @property
+    def traces_lanes(self) -> bool:
+        return any(isinstance(shape, Curve) and not shape.closed for shape in self.shapes.get("lanes", []))
+
+    def lane_edges(self, size: Size) -> list[tuple[str, Points]]:
+        """The open curves that run along the road, each with its kind."""
+        return [
+            (shape.kind, shape.points() * self._scale(size) - 0.5)
+            for shape in self.shapes.get("lanes", [])
+            if isinstance(shape, Curve) and not (shape.closed or shape.across)
+        ]
+
     def _scale(self, size: Size) -> Points:
         if self.size and self.size != RELATIVE and not size.has_shape_of(self.size):
             raise InputError(

@@ -196,8 +196,11 @@ class _Joiner:
     def _attach_source(self, source: _Source) -> None:
         tasks = source.tasks or set().union(*(each.tasks for each in source.annotations)) or {"boxes"}
         tasks = {task for task in tasks if self.reading.formats.get(task) != MASK_FILES}
+        traces_lanes = any(each.traces_lanes for each in source.annotations)
         for annotation in source.annotations:
             if frame := self._find(annotation.name, annotation.path):
+                if traces_lanes:
+                    frame.lane_edges = annotation.lane_edges
                 frame.attributes = {**annotation.attributes, **frame.attributes}
                 for task in sorted(tasks):
                     self._attach(frame, task, getattr(annotation, task), annotation.path)

@@ -98,6 +98,8 @@ class StoredFrame(Frame):
     boxes: Callable[[Size], Boxes] | None = None
     drivable: Callable[[Size], Mask] | None = None
     lanes: Callable[[Size], Mask] | None = None
+    lane_edges: Callable[[Size], list[tuple[str, NDArray[np.float64]]]] | None = None
+    """Where the labels trace lanes as polylines, even if mask files give `lanes`."""
 
     @property
     def tasks(self) -> tuple[str, ...]:

@@ -52,6 +52,15 @@ def read_image(path: Path) -> Pixels:
         return np.array(picture.convert("RGB"))
 
 
+def as_picture(image: Pixels | Path | str) -> Pixels:
+    """What a caller hands a predictor: a file, or RGB bytes."""
+    if not isinstance(image, np.ndarray):
+        return read_image(Path(image))
+    if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
+        raise InputError(f"a picture is RGB bytes (height, width, 3), not {image.dtype} {image.shape}")
+    return image
+
+
 def write_image(path: Path, pixels: Pixels | Mask) -> None:
     with atomic_file(path) as file:
         Image.fromarray(pixels).save(file, Image.registered_extensions()[path.suffix.lower()], quality=92)

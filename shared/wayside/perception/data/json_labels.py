@@ -110,14 +110,25 @@ def _bdd_curves(category: str, details: dict[str, Any], polygons: list[Any]) -> 
     kind = category_name(
         details.get("laneType") or details.get("laneTypes") or category.removeprefix("lane/")
     )
+    across = str(details.get("laneDirection") or details.get("direction")).lower() == "vertical"
     if isinstance(polygons[0], dict):
         return [
-            Curve.of(each["vertices"], each.get("types") or "", not is_lane or bool(each.get("closed")), kind)
+            Curve.of(
+                each["vertices"],
+                each.get("types") or "",
+                not is_lane or bool(each.get("closed")),
+                kind,
+                across,
+            )
             for each in polygons
         ]
     return [
         Curve.of(
-            [point[:2] for point in polygons], "".join(point[2] for point in polygons), not is_lane, kind
+            [point[:2] for point in polygons],
+            "".join(point[2] for point in polygons),
+            not is_lane,
+            kind,
+            across,
         )
     ]
 

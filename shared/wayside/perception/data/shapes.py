@@ -46,13 +46,17 @@ class Curve:
     closed: bool
     kind: str = ""
     """A lane's type, such as `single white`."""
+    across: bool = False
+    """Whether it runs across the road, as a stop line does."""
 
     @classmethod
-    def of(cls, vertices: ArrayLike, letters: str = "", closed: bool = True, kind: str = "") -> "Curve":
+    def of(
+        cls, vertices: ArrayLike, letters: str = "", closed: bool = True, kind: str = "", across: bool = False
+    ) -> "Curve":
         points = np.array(vertices, np.float32)
         if points.shape[1:] != (2,) or not np.abs(points).max() < _FURTHEST_VERTEX:
             raise ValueError("a polygon's vertices must be pairs of finite numbers")
-        return cls(points, letters.upper(), closed, kind)
+        return cls(points, letters.upper(), closed, kind, across)
 
     def points(self) -> Points:
         vertices = np.vstack([self.vertices, self.vertices[: self.closed]], dtype=np.float64)

@@ -48,11 +48,17 @@ def load_model(path: Path) -> PerceptionModel:
     """In float32, on the CPU, in evaluation mode."""
     checkpoint = Checkpoint.load(path)
     model = build_model(ModelConfig.from_json(checkpoint.config, path))
+    load_weights(model, checkpoint, path)
+    return model.eval()
+
+
+def load_weights(model: torch.nn.Module, checkpoint: Checkpoint, path: Path) -> None:
     for name, tensor in checkpoint.tensors.items():
         if not np.isfinite(tensor).all():
             raise InputError(f"{path} is damaged: {name} holds values that are not finite")
     try:
         model.load_state_dict({name: torch.tensor(tensor) for name, tensor in checkpoint.tensors.items()})
     except RuntimeError as error:
-        raise InputError(f"{path} does not hold the tensors of a {model.config.preset} model") from error
-    return model.eval()
+        raise InputError(
+            f"{path} does not hold the tensors of a {checkpoint.config['model']} model"
+        ) from error

@@ -2,6 +2,7 @@
 
 import json
 import time
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -22,6 +23,7 @@ from wayside.perception.model.network import build_model
 from wayside.perception.model.store import adopt_weights, save_model
 from wayside.perception.predictor import Predictor
 from wayside.perception.scoring.evaluate import evaluate
+from wayside.perception.training.augment import View
 from wayside.perception.training.cache import DEFAULT_CACHE_BYTES, FrameCache
 from wayside.perception.training.schedule import rate_at, view_at
 from wayside.perception.training.state import RunState
@@ -63,12 +65,12 @@ class Machine:
     processes: int = 1
 
 
-class TrainingRun:
-    """Resumes whatever run `out` holds."""
+class Run(ABC):
+    """The epochs of any model's training. Resumes whatever run `out` holds."""
 
     def __init__(
         self,
-        config: ModelConfig,
+        trainer: Trainer,
         recipe: Recipe,
         data: RunData,
         out: Path,
@@ -77,33 +79,28 @@ class TrainingRun:
     ) -> None:
         if recipe.minutes and machine.processes > 1:
             raise InputError("several processes cannot follow one clock: give --epochs instead of --minutes")
-        self.recipe, self.data, self.out, self.machine = recipe, data, out, machine
-        model = build_model(config, recipe.seed)
-        resuming = (out / STATE_FILE).exists()
-        if not resuming and (out / MODEL_FILE).exists():
-            raise InputError(
-                f"{out} already holds a model that this run would overwrite; choose another --out"
-            )
-        if recipe.imagenet and not resuming:
-            load_imagenet_encoder(model)
-        self._earlier_data = None
-        if start_from:
-            adopt_weights(model, start_from)
-            self._earlier_data = Checkpoint.load(start_from).config.get("trained_on")
-        rates = Rates(
-            recipe.learning_rate, recipe.learning_rate * 0.4, recipe.imagenet or start_from is not None
-        )
-        self.trainer = Trainer(model, FrameCache(data.train, config, machine.cache_bytes), rates)
+        self.trainer, self.recipe, self.data, self.out, self.machine = trainer, recipe, data, out, machine
+        self._earlier_data = Checkpoint.load(start_from).config.get("trained_on") if start_from else None
         names = blake3(json.dumps([frame.name for frame in data.train]).encode()).hexdigest(4)
-        identity = config.to_json() | asdict(recipe) | {"data": f"{len(data.train)} frames ({names})"}
+        identity = (
+            trainer.model.config.to_json() | asdict(recipe) | {"data": f"{len(data.train)} frames ({names})"}
+        )
         del identity["epochs"], identity["minutes"]
         identity["starting_model"] = start_from.name if start_from else None
-        self.state = RunState(self.trainer, identity)
-        if resuming:
+        self.state = RunState(trainer, identity)
+        if _resuming(out):
             self.state.load(out / STATE_FILE)
         if machine.compile:
-            self.trainer.compile()
+            trainer.compile()
         self._trained_on: dict[str, Any] = {}
+
+    @abstractmethod
+    def view_at(self, position: float) -> View:
+        """`position` is how far training has come, from 0 to 1."""
+
+    @abstractmethod
+    def score(self) -> dict[str, float]:
+        """Of the averaged model, on the watched frames."""
 
     def read_frames(self, progress: Progress = no_progress) -> None:
         """Fill the cache, so that a broken file stops the run before it starts rather than hours in."""
@@ -139,7 +136,7 @@ class TrainingRun:
                 "epoch": len(history) + 1,
                 "pictures": self.state.steps * self.recipe.batch_size * self.machine.processes,
                 "losses": {head: mean.item() for head, mean in means.items()},
-                "metrics": evaluate(Predictor.of(self.state.average), self.data.watched) if leads else {},
+                "metrics": self.score() if leads else {},
                 "seconds": time.monotonic() - started,
             }
             history.append(record)
@@ -166,7 +163,7 @@ class TrainingRun:
             progress(round(position * 1000), 1000)
             yield Step(
                 batch[machine.rank :: machine.processes],
-                view_at(position, self.trainer.model.config),
+                self.view_at(position),
                 rate_at(position, steps_before + number, warm_up),
                 (*seed, number, machine.rank),
             )
@@ -180,3 +177,40 @@ class TrainingRun:
         )
         document = {"format": _HISTORY_FORMAT, "epochs": history}
         write_atomically(self.out / HISTORY_FILE, json.dumps(document, indent=1).encode())
+
+
+def _resuming(out: Path) -> bool:
+    resuming = (out / STATE_FILE).exists()
+    if not resuming and (out / MODEL_FILE).exists():
+        raise InputError(f"{out} already holds a model that this run would overwrite; choose another --out")
+    return resuming
+
+
+class TrainingRun(Run):
+    """Of the three-task model."""
+
+    def __init__(
+        self,
+        config: ModelConfig,
+        recipe: Recipe,
+        data: RunData,
+        out: Path,
+        machine: Machine,
+        start_from: Path | None = None,
+    ) -> None:
+        model = build_model(config, recipe.seed)
+        if recipe.imagenet and not _resuming(out):
+            load_imagenet_encoder(model)
+        if start_from:
+            adopt_weights(model, start_from)
+        rates = Rates(
+            recipe.learning_rate, recipe.learning_rate * 0.4, recipe.imagenet or start_from is not None
+        )
+        trainer = Trainer(model, FrameCache(data.train, config, machine.cache_bytes), rates)
+        super().__init__(trainer, recipe, data, out, machine, start_from)
+
+    def view_at(self, position: float) -> View:
+        return view_at(position, self.trainer.model.config)
+
+    def score(self) -> dict[str, float]:
+        return evaluate(Predictor.of(self.state.average), self.data.watched)
