@@ -60,6 +60,8 @@ bench: install
 ifdef WAYSIDE_TEST_DATA
 	$(BIN)/python benchmarks/endurance.py --data "$(WAYSIDE_TEST_DATA)/bdd100k-native" --image-size 96x64 --vehicles 3
 	$(BIN)/python benchmarks/fault_trees.py "$(WAYSIDE_TEST_DATA)/fault-trees/aralia"
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.lanes labels "$(WAYSIDE_TEST_DATA)/tusimple/labels/test_label.json"
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.lanes clustering "$(WAYSIDE_TEST_DATA)/tusimple/labels/test_label.json"
 else
-	@echo 'The endurance and fault-tree benchmarks need WAYSIDE_TEST_DATA, and the latter needs scram.'
+	@echo 'The endurance, lane and fault-tree benchmarks need WAYSIDE_TEST_DATA, and the last needs scram.'
 endif
