@@ -1,0 +1,1 @@
+"""The Helm chart: rendered, applied to a real control plane, and its pods run as local processes."""
