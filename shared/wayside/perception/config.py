@@ -92,7 +92,10 @@ class ModelConfig:
     def from_json(cls, config: Mapping[str, Any], source: object) -> "ModelConfig":
         """`source` is the file that `config` came from, for messages."""
         if config.get("kind") != KIND:
-            raise InputError(f"{source} holds a model of kind {config.get('kind')!r}, not a {KIND} model")
+            advice = "; `wayside lanes predict` runs it" if config.get("kind") == "lanes" else ""
+            raise InputError(
+                f"{source} holds a model of kind {config.get('kind')!r}, not a {KIND} model{advice}"
+            )
         try:
             size, classes = parse_size(config["image_size"]), tuple(config["classes"])
             return cls(config["model"], size, classes, config.get("magnification", 1.0))

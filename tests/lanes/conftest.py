@@ -1,0 +1,3 @@
+from tests.perception.conftest import command
+
+__all__ = ["command"]
