@@ -36,7 +36,7 @@ _STEPS_ON_OWN_DATA = 100
 """Updates weigh the same and are compared by size, so a vehicle with more frames must not train longer."""
 _JUDGING_FRAMES = 32
 _FIRST_LAYERS = ["trunk.stem.", "trunk.stages.0.", "trunk.stages.1.0."]
-_RATES = Rates(filters=0.055, others=0.02)
+_RATES = Rates(filters=0.04, others=0.015)
 _WARM_UP_STEPS = 10
 _ENDLESS_FULL_RATE_ROUNDS = 5
 

@@ -15,6 +15,7 @@ from wayside.protocol.wire import digest
 from wayside.selection import hybrid
 from wayside.selection.evidence import Evidence, Points, Verdict
 from wayside.selection.norms import oversize
+from wayside.selection.reputation import Standing
 from wayside.sharing import fixed_point
 from wayside.sharing.field import Elements, combine, from_bytes
 from wayside.sharing.recovery import SharesDisagree
@@ -33,7 +34,7 @@ class Selection:
     answers: Mapping[str, Sketches] = field(repr=False)
     reviews: Mapping[str, Review]
     revoked: Collection[str]
-    reputations: Mapping[str, float] | None
+    standings: Mapping[str, Standing] | None
     """None for a baseline strategy, which checks only the norms."""
 
     def run(self, last_step: Callable[[], fixed_point.Reals | None]) -> OpenRound | SharesDisagree:
@@ -62,11 +63,12 @@ class Selection:
         opened = dict(zip(wanted, recovered.secret.reshape(len(wanted), -1), strict=True))
         sketches = {vehicle: opened[name] for vehicle, name in names.items()}
         round_ = self._checked(round_.but(rejected=rejected), sketches)
-        if self.reputations is not None and round_.chosen:
+        if self.standings is not None and round_.chosen:
             evidence = Evidence(
                 updates={vehicle: self._points(sketches[vehicle]) for vehicle in round_.chosen},
                 ages={vehicle: entry.model_age for vehicle, entry in round_.chosen.items()},
-                reputations=self.reputations,
+                standings={v: self.standings.get(v, Standing()) for v in round_.terms.invited},
+                stem=STEM,
                 heads={segment.name for segment in fleet.segments} - {TRUNK, STEM, STATISTICS},
                 last_step=None if (step := last_step()) is None else self._sketch_of(step),
                 gradients={judge: self._points(opened[name]) for judge, name in probes.items()},

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from wayside.selection.reputation import Standing
+
 Floats = NDArray[np.float64]
 Points = Mapping[str, Floats]
 """One vector's sketch by segment, as points whose lengths and angles estimate the segments'."""
@@ -15,10 +17,12 @@ Points = Mapping[str, Floats]
 class Evidence:
     updates: Mapping[str, Points] = field(repr=False)
     ages: Mapping[str, int]
-    reputations: Mapping[str, float]
+    standings: Mapping[str, Standing]
     """Of every vehicle and judge."""
     heads: Collection[str]
     """The segments that serve one task. The others follow what the camera sees."""
+    stem: str | None = None
+    """The segment of the first layers."""
     last_step: Points | None = field(default=None, repr=False)
     gradients: Mapping[str, Points] = field(default_factory=dict, repr=False)
     """By judge, in private mode."""

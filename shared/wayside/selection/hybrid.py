@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from wayside.selection.clusters import two_means
 from wayside.selection.evidence import Evidence, Floats, Verdict
-from wayside.selection.reputation import DISTRUSTED
+from wayside.selection.reputation import NEUTRAL
 from wayside.selection.signs import Scorecard, Sign
 
 _USUAL_SHARE = 0.7
@@ -22,8 +22,8 @@ _BEYOND_DOUBT = 2 * _APART
 
 def judge(evidence: Evidence, smallest: int) -> dict[str, Verdict]:
     card = Scorecard(evidence)
-    reputations = np.array([evidence.reputations[vehicle] for vehicle in card.vehicles])
-    distrusted = reputations < DISTRUSTED
+    standings = [evidence.standings[vehicle] for vehicle in card.vehicles]
+    distrusted = np.array([standing.is_distrusted for standing in standings])
     usual = _usual(card, ~distrusted & ~card.is_empty)
     signs = card.signs(usual)
     points = _points(signs)
@@ -36,7 +36,7 @@ def judge(evidence: Evidence, smallest: int) -> dict[str, Verdict]:
             reasons.append(_strongest(signs, index))
         elif distrusted[index]:
             reasons.append(
-                f"its reputation is {reputations[index]:.2f}; it is selected again from {DISTRUSTED}"
+                f"its reputation is {standings[index].reputation:.2f}; it is selected again from {NEUTRAL}"
             )
         else:
             reasons.append(None)

@@ -14,7 +14,8 @@ from wayside.selection.robust import standardise, weighted_median
 # The least that honest updates are taken to differ, beside the sketch's own noise.
 _SIZE_SPREAD = 0.10
 _HEAD_SIZE_SPREAD = 0.12
-_AGREEMENT_SPREAD = 0.05
+_STEM_AGREEMENT_SPREAD = 0.05
+_AGREEMENT_SPREAD = 0.09
 _HEAD_AGREEMENT_SPREAD = 0.15
 _TWIN_SPREAD = 0.15
 _REPLAY_SPREAD = 0.15
@@ -80,10 +81,11 @@ class Scorecard:
             if is_head:  # Night alone triples the change in the first layers.
                 size = above(self._sizes[segment], _HEAD_SIZE_SPREAD, noise)
                 yield f"its {segment} segment is far larger than the others'", size
+            shared = _STEM_AGREEMENT_SPREAD if segment == self.evidence.stem else _AGREEMENT_SPREAD
             agreement = _angle(self._similarity(segment, usual).clip(max=_AGREES))
             yield (
                 f"its {segment} segment disagrees with the others'",
-                above(-agreement, _HEAD_AGREEMENT_SPREAD if is_head else _AGREEMENT_SPREAD, noise / 3),
+                above(-agreement, _HEAD_AGREEMENT_SPREAD if is_head else shared, noise / 3),
             )
             twin = _angle(np.fmax.reduce(self._cosines[segment], axis=1))
             yield f"its {segment} segment is nearly the same as another's", above(twin, _TWIN_SPREAD, noise)
@@ -142,7 +144,7 @@ class Scorecard:
         return np.where([vehicle == judge for vehicle in self.vehicles], np.nan, scores)
 
     def _weights(self, vehicles: list[str]) -> Floats:
-        return np.array([self.evidence.reputations[vehicle] for vehicle in vehicles])
+        return np.array([self.evidence.standings[vehicle].reputation for vehicle in vehicles])
 
 
 def _unit(points: Floats) -> Floats:
