@@ -56,14 +56,12 @@ class Checkpoint:
     def from_bytes(cls, content: memoryview) -> "Checkpoint":
         """Views into bytes that a signed hash vouches for. The library would copy them twice."""
         start = _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES], "little")
-        header = json.loads(bytes(content[_LENGTH_BYTES:start]))
-        config, data = read_config("the model", header.pop("__metadata__", {})), content[start:]
-        tensors = {
-            name: np.frombuffer(data[slice(*entry["data_offsets"])], DTYPES[entry["dtype"]]).reshape(
-                entry["shape"]
-            )
-            for name, entry in header.items()
-        }
+        try:
+            header, data = json.loads(bytes(content[_LENGTH_BYTES:start])), content[start:]
+            config = read_config("the model", header.pop("__metadata__", {}))
+            tensors = {name: _view(data, entry) for name, entry in header.items()}
+        except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
+            raise InputError(f"the model is not a whole safetensors file: {error!r}") from error
         return cls(tensors, config)
 
     @classmethod
@@ -73,16 +71,24 @@ class Checkpoint:
         try:
             with safe_open(path, framework="numpy") as file:
                 config = read_config(path, file.metadata() or {})
+                for name in file.offset_keys():
+                    if (kind := file.get_slice(name).get_dtype()) not in DTYPES:
+                        raise InputError(f"{path} holds {name} as {kind}, a type that Wayside does not read")
                 return cls({name: file.get_tensor(name) for name in file.offset_keys()}, config)
-        except SafetensorError as error:
+        except (SafetensorError, ValueError) as error:
             raise InputError(f"{path} is not a whole safetensors file: {error}") from error
+
+
+def _view(data: memoryview, entry: dict[str, Any]) -> NDArray[Any]:
+    start, end = entry["data_offsets"]
+    return np.frombuffer(data[start:end], DTYPES[entry["dtype"]]).reshape(entry["shape"])
 
 
 def read_config(path: Path | str, metadata: dict[str, str]) -> dict[str, Any]:
     try:
         description = json.loads(metadata[_METADATA_KEY])
         version, config = description["format"], dict(description["config"])
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise InputError(f"{path} is not a Wayside model: it does not carry its configuration") from error
     if version != FORMAT:
         raise InputError(f"{path} has model format {version}; this release reads format {FORMAT}")

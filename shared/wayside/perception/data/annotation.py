@@ -1,6 +1,5 @@
 """What one label file says about one frame, whatever its format."""
 
-import math
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,6 +18,7 @@ from wayside.perception.data.layout import FrameName
 from wayside.perception.data.shapes import Curve, Points, Shape, draw_shapes
 
 RELATIVE = Size(1, 1)
+_FURTHEST = float(np.finfo(np.float32).max)
 _DRIVABLE = {
     "drivable",
     "drivable area",
@@ -78,7 +78,7 @@ class Annotation:
 
     def add_box(self, category: str, corners: Sequence[float], crowd: bool = False) -> None:
         left, top, right, bottom = values = [float(each) for each in corners]
-        if not all(map(math.isfinite, values)) or right < left or bottom < top:
+        if not all(abs(each) < _FURTHEST for each in values) or right < left or bottom < top:
             raise ValueError(f"the box {values} needs finite corners, with the top left one first")
         self._crowds += (len(self.categories),) * crowd
         self.categories.append(category)

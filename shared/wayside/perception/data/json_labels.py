@@ -11,6 +11,7 @@ import ijson
 from wayside.errors import InputError
 from wayside.perception.config import Size
 from wayside.perception.data.annotation import Annotation, blame, category_name, task_of
+from wayside.perception.data.images import MAX_PIXELS
 from wayside.perception.data.layout import FrameName
 from wayside.perception.data.settings import read_text
 from wayside.perception.data.shapes import Curve, Runs, Shape
@@ -166,4 +167,6 @@ def _add_coco_label(annotation: Annotation, category: str, label: dict[str, Any]
 
 def _stated_size(entry: dict[str, Any]) -> Size | None:
     size = Size(int(entry.get("width") or 0), int(entry.get("height") or 0))
+    if max(size) > MAX_PIXELS:
+        raise ValueError("the stated width or height is larger than any image")
     return size if min(size) > 0 else None

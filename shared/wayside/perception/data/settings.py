@@ -37,8 +37,8 @@ def read_settings(folder: Path, **overrides: object) -> DataSettings:
     try:
         stored = tomllib.loads(read_text(path)) if path.exists() else {}
         return DataSettings.model_validate(stored | {key: each for key, each in overrides.items() if each})
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from error
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{path}: {first['loc'][0]}: {first['msg']}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from error

@@ -53,10 +53,10 @@ class Curve:
     def of(
         cls, vertices: ArrayLike, letters: str = "", closed: bool = True, kind: str = "", across: bool = False
     ) -> "Curve":
-        points = np.array(vertices, np.float32)
+        points = np.array(vertices, np.float64)
         if points.shape[1:] != (2,) or not np.abs(points).max() < _FURTHEST_VERTEX:
             raise ValueError("a polygon's vertices must be pairs of finite numbers")
-        return cls(points, letters.upper(), closed, kind, across)
+        return cls(points.astype(np.float32), letters.upper(), closed, kind, across)
 
     def points(self) -> Points:
         vertices = np.vstack([self.vertices, self.vertices[: self.closed]], dtype=np.float64)

@@ -45,7 +45,8 @@ def _read_names(path: Path) -> dict[int, str]:
         with blame(path):
             return _numbered(read_text(path).rstrip().splitlines())
     try:
-        document = yaml.safe_load(read_text(path))
+        with blame(path):  # PyYAML lets a bad date or number through as Python's own error.
+            document = yaml.safe_load(read_text(path))
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     with blame(path):

@@ -1,5 +1,6 @@
 """A fault tree as its author wrote it, whichever file form it came from."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
@@ -115,7 +116,7 @@ def unused(inputs: Mapping[str, Iterable[str]]) -> list[str]:
 
 
 def read_limited(path: Path) -> bytes:
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises for a name that is too long
         raise InputError(f"there is no fault-tree file at {path}")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
