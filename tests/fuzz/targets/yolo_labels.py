@@ -12,7 +12,7 @@ SEEDS = [
     b"0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.9 0.1 0.5 0.9\n2 0.1 0.1 0.2 0.1 0.5 0.9\n",
     b'names: ["car", "road"]\nnc: 2\n',
     b'base: &b {0: "car", 1: !!str lane}\nnames:\n  <<: *b\n  2: !!int "7"\n',
-    b'format = 1\nyolo_names = ["car"]\npartial_labels = true\nignore = ["old"]\ndrivable_coding = "bright"\n',
+    b'format = 1\nyolo_names = ["car"]\npartial_labels = true\nignore = ["a"]\ndrivable_coding = "bright"\n',
 ]
 REAL_SEEDS = ["bdd100k-formats/yolo/labels/val/b1c8*.txt"]
 
