@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from tests.kubernetes.chart import Release, found, require
+from tests.kubernetes.chart import Release, found, pod_specs, require
 from tests.kubernetes.control_plane import control_plane
 from tests.support.fleet import eventually
 
@@ -115,3 +115,29 @@ def test_an_upgrade_replaces_the_reputation_services_one_at_a_time(cluster, pods
 
     eventually(is_upgraded, what="the upgrade")
     assert min(serving) == 1
+
+
+def test_the_api_server_takes_every_object_with_every_value_set(cluster, tmp_path):
+    placed = {"nodeSelector": {"disk": "ssd"}, "tolerations": [{"operator": "Exists"}], "storage": "20Gi"}
+    learning = placed | {"data": {"persistentVolumeClaim": {"claimName": "data"}}, "settings": {"seed": 1}}
+    service = {"type": "NodePort", "annotations": {"a": "b"}}
+    release = Release(found(tmp_path / "fleet", "192.0.2.1:3000{}"), tmp_path / "out", ["vehicle-1"])
+    objects = release.render(
+        images={"pullSecrets": ["registry"]},
+        storageClass="fast",
+        rsu=placed | {"onePerNode": True, "updateStrategy": "OnDelete", "service": service},
+        reputation=learning | {"allowFrom": [{"namespaceSelector": {}}]},
+        vehicle=learning | {"resources": {"limits": {"nvidia.com/gpu": 1}}},
+        redis=placed,
+    )
+    cluster.create("/api/v1/namespaces", "other", {"pod-security.kubernetes.io/warn": "restricted"})
+    for (kind, _), item in objects.items():
+        group = "api/v1" if kind == "Service" else f"apis/{item['apiVersion']}"
+        path = f"/{group}/namespaces/other/{kind.lower().replace('policy', 'policie')}s"
+        answer = cluster.api.post(path, json=item, params={"dryRun": "All", "fieldValidation": "Strict"})
+        assert (answer.status_code, answer.headers.get("warning")) == (201, None), answer.text
+    pods = pod_specs(objects)
+    assert pods["rsu-1"]["topologySpreadConstraints"][0]["minDomains"] == 5
+    assert {"name": "data", "mountPath": "/data", "readOnly": True} in pods["vehicle-1"]["containers"][0][
+        "volumeMounts"
+    ]
