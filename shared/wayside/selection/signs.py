@@ -114,7 +114,9 @@ class Scorecard:
             ],
             1,
         )
-        combined = weighted_median(scores, self._weights(list(judged)))
+        # To condemn takes most of the reputation and most of the judges, or one reputable liar would do.
+        weightings = self._weights(list(judged)), np.ones(len(judged))
+        combined = np.maximum(*(weighted_median(scores, weights) for weights in weightings))
         return np.where((~np.isnan(scores)).sum(1) > 1, combined, np.nan)  # One judge's word is not enough.
 
     def _first_order_accuracy(self) -> dict[str, dict[str, Floats]]:
