@@ -19,7 +19,7 @@ class Spiral(Task):
         return nn.Sequential(*hidden, nn.Linear(128, 5))
 
     def train(self, model, turn):
-        optimiser = torch.optim.SGD(model.parameters(), float(self.setup.options.get("rate", 0.2)), 0.8)
+        optimiser = torch.optim.SGD(model.parameters(), float(self.setup.options.get("rate", 0.1)), 0.8)
         for step in range(int(self.setup.options.get("steps", 60))):
             points, arms = spiral(128, self.setup.seed, self.setup.part, turn.number, step)
             optimiser.zero_grad()
