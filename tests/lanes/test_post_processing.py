@@ -68,6 +68,11 @@ def test_colours_part_lanes_that_run_into_each_other():
     assert x_at(left, 100) == pytest.approx(160, abs=1) and x_at(right, 100) == pytest.approx(175, abs=2)
 
 
+def test_colours_keep_close_lanes_apart():
+    close = [LINES[0], LINES[0] + (8, 0)]
+    assert len(find_lanes(*noisy_maps(close, DEFAULT_SIZE, np.random.default_rng(0)), DEFAULT_SIZE)) == 2
+
+
 def test_lanes_of_one_colour_still_come_apart():
     logits, colours = noisy_maps(LINES, DEFAULT_SIZE, np.random.default_rng(0))
     assert_found(find_lanes(logits, 0 * colours, DEFAULT_SIZE))

@@ -9,6 +9,9 @@ from wayside.perception.config import Size
 from wayside.perception.data.images import Pixels
 from wayside.perception.data.shapes import Points, stroke
 
+FLATTEST_SLOPE = 12
+"""Of dx/dy. A flatter line runs across the road."""
+
 
 def x_at(curve: Points, rows: ArrayLike) -> Points:
     """NaN beyond the curve's ends."""

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from wayside.lanes.config import COLOUR_DISTANCE
-from wayside.lanes.curves import left_to_right, rescaled
+from wayside.lanes.curves import FLATTEST_SLOPE, left_to_right, rescaled
 from wayside.lanes.edges import Gradients, neighbourhood_and
 from wayside.lanes.fitting import fit_curves
 from wayside.lanes.joining import join_lines
@@ -20,15 +20,12 @@ from wayside.perception.data.shapes import Points
 MOST_LANES = 8
 _MOST_PIXELS = 0.1
 """Of the map's width squared. Only an untrained network marks more, and then its surest pixels are kept."""
-_BESIDE, _BEHIND, _BEHIND_IN_A_CLUSTER = 0.02, 0.006, 0.04
-"""Of the map's width."""
-_MARGIN = 8
-_HALVED_FROM = 640
-_SHORTEST = 0.06
-_SPOT = 0.03
-_FLATTEST_SLOPE = 12
-_DIRECTION_WINDOW = 0.035
+_HALVED_FROM, _SKY_MARGIN = 640, 8
 _ANGLE_SCALE, _PLACE_SCALE = 4.0, 10.0
+"""They put the lines of a mask about as far apart as a network's colours."""
+# Shares of the map's width.
+_BESIDE, _BEHIND_IN_A_CLUSTER, _ACROSS_CLUSTERS = 0.02, 0.04, 0.006
+_LARGEST_SPOT, _SHORTEST_LANE, _DIRECTION_WINDOW = 0.03, 0.06, 0.035
 
 
 @dataclass(frozen=True)
@@ -54,11 +51,8 @@ def find_lanes(
     """
     small = size_of(logits)
     # The rows above the first likely pixel are sky, and half the work.
-    top = max(
-        0,
-        int((logits.ravel() > math.log(steps.threshold / (1 - steps.threshold))).argmax()) // small.width
-        - _MARGIN,
-    )
+    likely = logits > math.log(steps.threshold / (1 - steps.threshold))
+    top = max(0, int(likely.argmax()) // small.width - _SKY_MARGIN)
     grey = grey_image(logits[top:])
     gradients = Gradients.of(grey)
     below_top, patches = lane_pixels(grey, gradients, steps)
@@ -72,11 +66,12 @@ def find_lanes(
     else:
         clusters = mean_shift(colours.reshape(logits.size, -1)[pixels], steps.bandwidth)
     fitted = fit_curves(pixels, grey.ravel()[below_top].astype(np.float64), clusters, small)
-    beside, behind = _BESIDE * small.width, _BEHIND * small.width
-    pieces = [
-        curve for own in fitted for curve in join_lines(own, beside, _BEHIND_IN_A_CLUSTER * small.width, 180)
-    ]
-    curves = join_lines(pieces, beside, behind)
+    beside, behind, across = (
+        share * small.width for share in (_BESIDE, _BEHIND_IN_A_CLUSTER, _ACROSS_CLUSTERS)
+    )
+    pieces = [curve for own in fitted for curve in join_lines(own, beside, behind, degrees=180)]
+    # Colours tell apart lines that run close together, as where a lane forks. A mask cannot.
+    curves = join_lines(pieces, beside if colours is None else across, across)
     longest = sorted(filter(lambda curve: _is_lane(curve, small), curves), key=len)[-MOST_LANES:]
     return left_to_right([rescaled(curve, small, size) for curve in longest], size.height)
 
@@ -105,7 +100,7 @@ def lane_pixels(grey: Floats, gradients: Gradients, steps: PostProcessing) -> tu
     pixels = np.flatnonzero(marked)
     _, numbers, boxes, _ = cv2.connectedComponentsWithStats(marked.view(np.uint8))
     patches = np.asarray(numbers, np.int32).ravel()[pixels]
-    kept = (boxes[:, 2:4].max(1) >= _SPOT * grey.shape[1])[patches]
+    kept = (boxes[:, 2:4].max(1) >= _LARGEST_SPOT * grey.shape[1])[patches]
     return pixels[kept], patches[kept].astype(np.int64)
 
 
@@ -128,4 +123,4 @@ def _lines_through(pixels: Indices, gradients: Gradients, middle_row: float) -> 
 
 def _is_lane(curve: Points, size: Size) -> bool:
     across, down = np.abs(curve[-1] - curve[0])
-    return bool(np.hypot(across, down) >= _SHORTEST * size.width and across <= _FLATTEST_SLOPE * down)
+    return bool(np.hypot(across, down) >= _SHORTEST_LANE * size.width and across <= FLATTEST_SLOPE * down)

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from wayside.lanes.curves import FLATTEST_SLOPE
 from wayside.lanes.joining import join_lines
 from wayside.perception.config import Size
 from wayside.perception.data.shapes import Points, centre_lines
 
 _LOWEST = 0.03
-"""Of the picture's height. A flatter or shorter line crosses too few rows to be a curve x(y)."""
-_FLATTEST_SLOPE = 12
+"""Of the picture's height. A lower line crosses too few rows to be a curve x(y)."""
 _BESIDE, _BEHIND = 0.02, 0.005
 """Of the picture's width, square to the line."""
 
@@ -22,7 +22,7 @@ def lane_lines(edges: Sequence[tuple[str, Points]], size: Size) -> list[Points]:
     lines = [
         line
         for line in lines
-        if np.ptp(line[:, 1]) >= max(_LOWEST * size.height, np.ptp(line[:, 0]) / _FLATTEST_SLOPE)
+        if np.ptp(line[:, 1]) >= max(_LOWEST * size.height, np.ptp(line[:, 0]) / FLATTEST_SLOPE)
     ]
     # Edges of unequal length, paint along a kerb, and a line that a car cuts in two are still two lines.
     return join_lines(lines, _BESIDE * size.width, _BEHIND * size.width)
