@@ -90,7 +90,7 @@ class Learner:
         self.load(tensors)
         self.model.train()
         with self._anchored():
-            result: object = self.task.train(self.model, turn)  # type: ignore[func-returns-value]
+            result: object = self.task.train(self.model, turn)
         if isinstance(result, torch.nn.Module) and result is not self.model:
             raise InputError("the task's train returns another model; it must train the given one, in place")
         trained = self._tensors()

@@ -15,7 +15,7 @@ _STORABLE = {f"torch.{dtype.name}" for dtype in DTYPES.values()}
 
 def check_storable(model: nn.Module) -> None:
     for name, tensor in _state(model).items():
-        if isinstance(tensor, nn.parameter.UninitializedTensorMixin) or tensor.is_meta:
+        if nn.parameter.is_lazy(tensor) or tensor.is_meta:
             raise InputError(f"the model's {name} has no values yet; initialise it in build_model")
         if tensor.layout != torch.strided or str(tensor.dtype) not in _STORABLE:
             kind = tensor.dtype if tensor.layout == torch.strided else tensor.layout
@@ -66,7 +66,7 @@ def _memory(tensor: Tensor) -> object:
 
 def _array(tensor: Tensor) -> NDArray[Any]:
     if tensor.dtype == torch.bfloat16:  # torch and NumPy exchange only its bits.
-        return tensor.detach().view(torch.int16).numpy(force=True).view(BFLOAT16)
+        return np.asarray(tensor.detach().view(torch.int16).numpy(force=True).view(BFLOAT16))
     return tensor.numpy(force=True)
 
 

@@ -1,7 +1,7 @@
 """`wayside init`, `enrol`, `revoke` and `renew`: the work that takes the fleet CA's key."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -115,7 +115,7 @@ def _settings(context: typer.Context) -> FleetSettings:
     from wayside.protocol.fleet import Policy
     from wayside_services.testbed.plan import task_options
 
-    given = context.params | {
+    given: dict[str, Any] = context.params | {
         "momentum": options.momentum_for(context.params["task"], context.params["momentum"])
     }
     policy = Policy(**{key: value for key, value in given.items() if key in Policy.model_fields})

@@ -27,7 +27,7 @@ def _modules(sizes: Mapping[str, int], names: list[str], depth: int, total: int)
     children: dict[str, list[str]] = {}
     for name in names:
         children.setdefault(".".join(name.split(".")[:depth]), []).append(name)
-    modules = {}
+    modules: dict[str, list[str]] = {}
     for child, own in children.items():
         has_modules = any(name.count(".") > depth for name in own)
         if has_modules and 2 * sum(sizes[name] for name in own) > total:

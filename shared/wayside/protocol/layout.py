@@ -146,7 +146,7 @@ def apply_update(segments: Sequence[Segment], base: Tensors, update: Reals) -> T
         with np.errstate(over="ignore"):
             new = np.exp(_logarithm(old) + change) if name.endswith(_VARIANCE) else old + change
         # An update within its bound can still push a variance, or a half-precision weight, out of range.
-        limits = ml_dtypes.finfo(old.dtype)
+        limits = ml_dtypes.finfo(old.dtype)  # type: ignore[no-untyped-call]
         lowest = limits.tiny if name.endswith(_VARIANCE) else limits.min
         result[name] = np.asarray(np.clip(new, float(lowest), float(limits.max)), old.dtype)
     return result | {name: result[first] for segment in segments for name, first in segment.tied.items()}
