@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -12,7 +13,7 @@ from wayside.perception.model.imagenet import load_imagenet_encoder
 from wayside.perception.model.layers import FrozenStridedDepthwise
 from wayside.perception.model.network import DeployedModel, build_model
 from wayside.perception.model.store import adopt_weights, load_model, save_model
-from wayside.perception.predictor import Predictor
+from wayside.perception.predictor import Predictor, mask_at
 
 TINY = ModelConfig("nano", Size(64, 64))
 
@@ -112,3 +113,11 @@ def test_predictions_come_back_in_the_pictures_own_pixels(size):
     prediction = Predictor(ModelConfig("base", DEFAULT_SIZES["base"]), find_white)(image)
     np.testing.assert_allclose(prediction.boxes.corners, [box], atol=max(0.5, max(size) / 300))
     assert np.mean(prediction.lanes != (image[..., 0] > 0)) < 0.003
+
+
+@pytest.mark.parametrize("size", [Size(96, 54), Size(32, 18), Size(101, 77)])
+@pytest.mark.parametrize("first_row", [0, 1, 20, 35, 36])
+def test_skipping_the_sky_changes_no_pixel_of_a_mask(size, first_row):
+    logits = np.random.default_rng(0).normal(size=(36, 64)).astype(np.float32)
+    logits[:first_row] = -np.abs(logits[:first_row]) / 100
+    assert np.array_equal(mask_at(logits, size), cv2.resize(logits, size) > 0)

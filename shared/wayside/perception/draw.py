@@ -42,7 +42,8 @@ def _draw(
         rows = slice(drivable.argmax() // drivable.shape[1], None)
         cv2.copyTo(cv2.transform(canvas[rows], _TINT), drivable[rows].view(np.uint8), canvas[rows])
     if lanes is not None:
-        canvas.reshape(-1, 3)[np.flatnonzero(lanes)] = _LANE
+        # As three-byte items, which NumPy places several times faster than rows of three.
+        canvas.reshape(-1).view("V3")[np.flatnonzero(lanes)] = bytes(_LANE)
     scale = max(image.shape) / TILE.width
     for (left, top, right, bottom), text in zip(corners.round().astype(int).tolist(), captions, strict=True):
         cv2.rectangle(canvas, (left, top), (right, bottom), _BOX, max(1, round(1.5 * scale)))

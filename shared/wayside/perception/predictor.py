@@ -1,5 +1,6 @@
 """Pictures of any size in, boxes and masks out."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -69,7 +70,15 @@ class Prediction:
 
 
 def mask_at(logits: Floats, size: Size) -> Mask:
-    return np.asarray(logits if size_of(logits) == size else cv2.resize(logits, size)) > 0
+    if size_of(logits) == size:
+        return logits > 0
+    # The empty sky is skipped, down to a row where both grids meet, so that the result is the same.
+    step = len(logits) // math.gcd(len(logits), size.height)
+    top = max(0, int((logits > 0).argmax()) // logits.shape[1] - 1) // step * step
+    mask = np.zeros((size.height, size.width), bool)
+    below = mask[top * size.height // len(logits) :]
+    np.greater(cv2.resize(logits[top:], size_of(below)), 0, below)
+    return mask
 
 
 def _outlines(mask: Mask) -> list[Any]:

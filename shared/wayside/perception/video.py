@@ -1,8 +1,10 @@
 """Video files in and out."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -47,10 +49,21 @@ def video_writer(path: Path, size: Size, rate: float) -> Iterator[Callable[[Pixe
     if not writer.isOpened():
         raise InputError(f"cannot write a {size} video to {path}")
 
+    # One frame is encoded while the next goes through the network.
+    encoder = ThreadPoolExecutor(1)
+    pending: list[Future[Any]] = []
+
+    def finish() -> None:
+        while pending:
+            pending.pop().result()
+
     def write(frame: Pixels) -> None:
-        writer.write(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))
+        finish()
+        pending.append(encoder.submit(writer.write, cv2.cvtColor(frame, cv2.COLOR_RGB2BGR)))
 
     try:
         yield write
+        finish()
     finally:
+        encoder.shutdown()
         writer.release()
