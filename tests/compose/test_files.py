@@ -15,6 +15,7 @@ from wayside.protocol.fleet import Policy
 from wayside.protocol.ledger import Ledger
 from wayside.task import DEFAULT_TASK
 from wayside_services.cli.main import app
+from wayside_services.cli.options import momentum_for
 from wayside_services.folders import MemberFolder
 from wayside_services.provisioning import FleetOffice
 from wayside_services.testbed.compose import FleetSettings
@@ -60,7 +61,8 @@ def test_a_file_for_another_size_founds_that_fleet(tmp_path):
     flags = services["provision"]["command"][4:]
     command("provision", tmp_path / "fleet", tmp_path / "redis", *flags)
     fleet = FleetOffice(tmp_path / "fleet").fleet
-    assert fleet.policy == Policy(threshold=4, publish_unverified=False)
+    momentum = momentum_for(DEFAULT_TASK, None)
+    assert fleet.policy == Policy(threshold=4, publish_unverified=False, momentum=momentum)
     members = {path.name for path in (tmp_path / "fleet").iterdir()} - {"ca"}
     assert members == services.keys() - {"provision", "office", "redis"}
     assert len(members) == 1 + 7 + 12
