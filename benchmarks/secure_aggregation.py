@@ -24,6 +24,7 @@ Figures = dict[str, float]
 def wayside(vehicles: int, params: int) -> Figures:
     command = [sys.executable, "-m", "wayside_services", "bench", "round"]
     command += ["--vehicles", str(vehicles), "--params", str(params), "--json"]
+    command += ["--processes", str(vehicles)]  # A process each, as Flower's clients have.
     return json.loads(output_of("`wayside bench round`", command, measure.RUN_TIMEOUT_S))
 
 

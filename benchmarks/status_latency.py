@@ -1,14 +1,12 @@
 """How quickly `/v1/status` answers while the RSUs sum a large round on the same cores."""
 
 import argparse
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 
-from wayside_services.testbed.bench import BenchFleet
+from wayside_services.testbed.bench import Workload, running_fleet
 
 SUMMING = ("score", "seal", "recover")
 BETWEEN_CALLS_S = 0.005
@@ -21,18 +19,15 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=20)
     options = parser.parse_args()
     milliseconds = []
-    with tempfile.TemporaryDirectory() as out, ThreadPoolExecutor(1) as pool:
-        fleet = BenchFleet(Path(out), options.vehicles, options.params)
-        with fleet.processes:
-            fleet.await_vehicles()
-            for _ in range(options.rounds):
-                playing = pool.submit(fleet.play_round)
-                while not playing.done():
-                    start = time.perf_counter()
-                    if fleet.client.get("/v1/status")["phase"] in SUMMING:
-                        milliseconds.append(1000 * (time.perf_counter() - start))
-                    time.sleep(BETWEEN_CALLS_S)
-                playing.result()
+    with ThreadPoolExecutor(1) as pool, running_fleet(Workload(options.vehicles, options.params)) as fleet:
+        for _ in range(options.rounds):
+            playing = pool.submit(fleet.play_round)
+            while not playing.done():
+                start = time.perf_counter()
+                if fleet.client.get("/v1/status")["phase"] in SUMMING:
+                    milliseconds.append(1000 * (time.perf_counter() - start))
+                time.sleep(BETWEEN_CALLS_S)
+            playing.result()
     median, p99, longest = np.percentile(milliseconds, [50, 99, 100])
     print(f"{len(milliseconds)} calls: median {median:.1f} ms, p99 {p99:.1f} ms, longest {longest:.1f} ms")
 

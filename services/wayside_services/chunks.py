@@ -47,8 +47,10 @@ async def contents(chunks: AsyncIterable[Any], limit: int) -> AsyncIterator[byte
     async for chunk in chunks:
         content = chunk.content
         received += len(content)
-        if not content or received > limit:
-            raise Refused(f"more than the {limit} bytes expected" if content else "an empty chunk")
+        if not content:
+            raise Refused("an empty chunk")
+        if received > limit:
+            raise Refused(f"more than the {limit} bytes that the fleet file allows for this model")
         yield content
 
 

@@ -7,9 +7,12 @@ import gc
 import json
 import logging
 import os
+import random
+import resource
 import signal
 import sys
 import threading
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -62,6 +65,7 @@ def run_service(name: str, state: Path, main: Callable[[], Coroutine[Any, Any, N
     logging.getLogger().addHandler(handler)
     _logger.setLevel(logging.INFO)
     _reuse_freed_memory()
+    _allow_all_descriptors()
     claim_folder(state)
     for leftover in state.rglob(f".*{PARTIAL_SUFFIX}"):
         leftover.unlink()
@@ -80,6 +84,13 @@ def _reuse_freed_memory() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         for setting, value in _MALLOC_SETTINGS:
             mallopt(setting, value)
+
+
+def _allow_all_descriptors() -> None:
+    """The usual soft limit of 1,024 is less than the connections of a large fleet."""
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with suppress(ValueError, OSError):  # macOS calls the hard limit infinite, and refuses that.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def claim_folder(folder: Path) -> None:
@@ -116,6 +127,27 @@ class Changes:
     def notify(self) -> None:
         self._event.set()
         self._event = asyncio.Event()
+
+
+class Backoff:
+    """Pauses that grow with the trouble's age, and differ, so that a fleet does not retry in step."""
+
+    _SHORTEST_S, _LONGEST_S, _SHARE_OF_AGE = 0.1, 1.0, 0.1
+
+    def __init__(self) -> None:
+        self._since: float | None = None
+
+    @property
+    def age_s(self) -> float:
+        return 0.0 if self._since is None else time.monotonic() - self._since
+
+    def reset(self) -> None:
+        self._since = None
+
+    async def pause(self) -> None:
+        self._since = self._since or time.monotonic()
+        seconds = min(max(self._SHARE_OF_AGE * self.age_s, self._SHORTEST_S), self._LONGEST_S)
+        await asyncio.sleep(seconds * random.uniform(0.5, 1.5))
 
 
 async def wait_for(event: asyncio.Event, seconds: float) -> None:

@@ -1,8 +1,9 @@
 """Mutual-TLS gRPC: dialling RSUs by their certified names, and saying why a call failed."""
 
 import asyncio
+import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, cast
@@ -26,6 +27,8 @@ LINK_OPTIONS: list[tuple[str, Any]] = [
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", _WINDOW_BYTES),
     ("grpc.http2.max_frame_size", _WINDOW_BYTES),
+    # An idle connection keeps its read buffer, which by default grows to megabytes for each vehicle.
+    ("grpc.experimental.tcp_max_read_buffer_size", 256 * 2**10),
     # Training leaves links idle, and a paused or cut-off peer closes nothing: pings tell the two apart.
     ("grpc.keepalive_time_ms", 4_000),
     ("grpc.keepalive_timeout_ms", 3_000),
@@ -44,19 +47,30 @@ _DIALLING: list[tuple[str, Any]] = [
     ("grpc.enable_retries", 0),  # Retrying would keep a copy of each upload in memory.
     ("grpc.use_local_subchannel_pool", 1),
 ]
+HUNG_S = 20.0
+"""The silence after which an RSU is left although it answers pings. A shorter one misfires under load."""
+_UNSETTLED = (grpc.ChannelConnectivity.IDLE, grpc.ChannelConnectivity.CONNECTING)
 _REDIAL_S = 2.0
+_LISTENING_STEP_S = 0.5
 
 
 class Unavailable(Exception):
     """Nobody's fault: try again, or try another RSU."""
 
 
+class Busy(Unavailable):
+    """The RSU pushes back: wait, and ask it again."""
+
+
+GO_AHEAD = ("wayside-turn", "go")
+"""The initial metadata with which an RSU asks for an upload's body."""
+
 REFUSALS = (grpc.StatusCode.FAILED_PRECONDITION, grpc.StatusCode.PERMISSION_DENIED)
 
 
 @contextmanager
 def calling() -> Iterator[None]:
-    """Turn a failed call into `Refused` or `Unavailable`, with a reason fit for a person."""
+    """Turn a failed call into `Refused`, `Busy` or `Unavailable`, with a reason fit for a person."""
     try:
         yield
     except TimeoutError:
@@ -65,6 +79,8 @@ def calling() -> Iterator[None]:
         details = (error.details() or "")[:500]
         if error.code() in REFUSALS:
             raise Refused(details) from None
+        if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:
+            raise Busy(details) from None
         if error.code() == grpc.StatusCode.ABORTED:
             raise Unavailable(details) from None
         if any(
@@ -108,6 +124,20 @@ class Dialler(Generic[Stub]):
         """If not, this starts connecting."""
         return self._line(rsu).channel.get_state(try_to_connect=True) == grpc.ChannelConnectivity.READY
 
+    async def connect(self, rsu: str, seconds: float) -> None:
+        """Waits for the handshake's outcome. A failure is left to the next call, which can say why."""
+        channel = self._line(rsu).channel
+
+        async def settle() -> None:
+            while (state := channel.get_state(try_to_connect=True)) in _UNSETTLED:
+                await channel.wait_for_state_change(state)
+
+        await _within_steps(settle(), seconds)
+
+    def keep_only(self, *rsus: str) -> None:
+        """gRPC closes each other channel once its last call has ended."""
+        self._lines = {rsu: line for rsu, line in self._lines.items() if rsu in rsus}
+
     def _line(self, rsu: str) -> _Line[Stub]:
         if (modified := self._folder.certificate.stat().st_mtime_ns) != self._certified_at:
             self._member.certificate = certificate_der(self._folder)
@@ -131,8 +161,20 @@ def dial(folder: MemberFolder, rsu: str, address: str) -> grpc.aio.Channel:
 
 async def read_within(call: grpc.aio.UnaryStreamCall[Any, Message], seconds: float | None) -> Message:
     """The next message of a stream that should never end."""
-    async with asyncio.timeout(seconds):
-        message = await call.read()
+    message = await (call.read() if seconds is None else _within_steps(call.read(), seconds))
     if message is grpc.aio.EOF:
         raise Unavailable("it hung up")
     return message  # type: ignore[return-value]
+
+
+async def _within_steps(work: Awaitable[Message], seconds: float) -> Message:
+    """Time is counted in steps, so a caller that was itself held up does not blame the other side."""
+    task = asyncio.ensure_future(work)
+    try:
+        for _ in range(math.ceil(seconds / _LISTENING_STEP_S)):
+            await asyncio.wait([task], timeout=_LISTENING_STEP_S)
+            if task.done():
+                return task.result()
+        raise TimeoutError
+    finally:
+        task.cancel()

@@ -1,6 +1,6 @@
 """`wayside bench`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -16,16 +16,28 @@ def one_round(
     params: Annotated[int, typer.Option(min=1, help="The model's size, in float32 values.")] = 3_450_000,
     rsus: options.Rsus = 5,
     threshold: options.Threshold = 3,
+    selection: Annotated[
+        Literal["hybrid", "all"], typer.Option(help="Hybrid scoring, or FedAvg with the norm check alone.")
+    ] = "hybrid",
+    warm_ups: Annotated[
+        int, typer.Option(min=1, help="Rounds before the measured one. After two, hybrid rounds have judges.")
+    ] = 1,
+    processes: Annotated[
+        int | None,
+        typer.Option(min=1, help="How many processes the vehicles share; by default one a core, or five."),
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """One round after a warm-up, with real processes and TLS and no training.
 
-    CPU time is per vehicle and for the busiest RSU, transport included.
+    CPU time is per vehicle and for the busiest RSU, transport included. Every vehicle is invited.
     """
-    from wayside_services.testbed.bench import bench_round
+    from wayside_services.testbed.bench import Workload, bench_round
 
     with progress_bar("Benchmark") as progress:
-        figures = bench_round(vehicles, params, rsus, threshold, progress)
+        figures = bench_round(
+            Workload(vehicles, params, rsus, threshold, selection, processes), warm_ups, progress
+        )
     if as_json:
         print_json(figures)
     else:

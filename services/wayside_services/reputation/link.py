@@ -11,10 +11,8 @@ from wayside.protocol.wire import Refused
 from wayside_services.chunks import collect, file_chunks
 from wayside_services.reputation.leader import Leader
 from wayside_services.runtime import unless, wait_for
-from wayside_services.transport import Dialler, Unavailable, calling, read_within
+from wayside_services.transport import HUNG_S, Dialler, Unavailable, calling, read_within
 
-_SILENCE_S = 4.0
-"""An RSU reports every second."""
 _RETRY_S = 0.25
 
 
@@ -45,7 +43,7 @@ class Link:
         call = self._dialler[self._rsu].Follow(Nothing())
         try:
             with calling():
-                first = await read_within(call, _SILENCE_S)
+                first = await read_within(call, HUNG_S)
             self._model_sent = self._coordinator.journal.models[0] if self._is_stocked(first) else b""
             if (
                 self._rsu in self._coordinator.presence.lost
@@ -58,7 +56,7 @@ class Link:
                 tasks.create_task(self._supply_models())
                 while True:
                     with calling():
-                        self._hear(await read_within(call, _SILENCE_S))
+                        self._hear(await read_within(call, HUNG_S))
         finally:
             call.cancel()
 
@@ -74,7 +72,7 @@ class Link:
     async def _announce(self) -> None:
         if (bulletin := self._coordinator.bulletin).revision != self._announced:
             with calling():
-                await self._dialler[self._rsu].Announce(bulletin.signed, timeout=_SILENCE_S)
+                await self._dialler[self._rsu].Announce(bulletin.signed, timeout=HUNG_S)
             self._announced = bulletin.revision
 
     async def _instruct(self) -> None:

@@ -4,8 +4,8 @@ import asyncio
 import functools
 import ssl
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterable
+from contextlib import ExitStack, asynccontextmanager
 from typing import Any
 
 import grpc
@@ -27,14 +27,17 @@ from wayside.proto.v1.rsu_pb2 import Chunk, CopyRequest, EnvelopePart, Name, Not
 from wayside.protocol.identity import Role
 from wayside.protocol.wire import Refused
 from wayside_services.chunks import chunks_of, file_chunks
+from wayside_services.rsu.limits import Limits, Throttle
+from wayside_services.rsu.turns import Turn, Turns
 from wayside_services.rsu.unit import Unit
 from wayside_services.runtime import log, wait_for, warn
-from wayside_services.transport import Unavailable
+from wayside_services.transport import GO_AHEAD, Busy, Unavailable
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
 _HEARTBEAT_S = 1.0
-_MODEL_WAIT_S = 30.0
+_REPORT_GAP_S_PER_VEHICLE = 0.0005
+"""A report names every attached vehicle, so the more there are, the more changes share one."""
 
 
 @functools.lru_cache(maxsize=2048)
@@ -56,36 +59,55 @@ class _Guarded:
         except Refused as refusal:
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, str(refusal))
 
+    def admit(self, name: str, call: ExitStack) -> None:
+        """The calls of the fleet's own services grow with the fleet, and have no limit."""
+
     @asynccontextmanager
     async def caller(self, context: Context) -> AsyncIterator[str]:
         name = await self.identify(context)
-        try:
-            yield name
-        except Refused as refusal:
-            warn("refused", caller=name, reason=str(refusal))
-            await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(refusal))
-        except Unavailable as trouble:
-            await context.abort(grpc.StatusCode.ABORTED, str(trouble))
-        except OSError as error:
-            warn("disk failed", reason=str(error))
-            await context.abort(grpc.StatusCode.ABORTED, f"its disk failed: {error.strerror}")
+        with ExitStack() as call:
+            try:
+                self.admit(name, call)
+                yield name
+            except Refused as refusal:
+                warn("refused", caller=name, reason=str(refusal))
+                await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(refusal))
+            except Busy as load:
+                await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, str(load))
+            except Unavailable as trouble:
+                await context.abort(grpc.StatusCode.ABORTED, str(trouble))
+            except OSError as error:
+                warn("disk failed", reason=str(error))
+                await context.abort(grpc.StatusCode.ABORTED, f"its disk failed: {error.strerror}")
+
+
+async def _send(context: Context, turn: Turn, chunks: Iterable[Any]) -> None:
+    """Written rather than yielded: a turn can only be ended while its own code waits."""
+    for chunk in chunks:
+        await context.write(chunk)
+        turn.moved(len(chunk.content))
 
 
 class Radio(_Guarded, rsu_pb2_grpc.RadioServicer):
     role = "vehicle"
 
-    def __init__(self, unit: Unit) -> None:
+    def __init__(self, unit: Unit, limits: Limits) -> None:
         super().__init__(unit)
-        self._uploads: dict[str, asyncio.Task[Any]] = {}
+        self._limits, self._throttle, self._turns = limits, Throttle(limits), Turns(limits)
+
+    def admit(self, name: str, call: ExitStack) -> None:
+        call.enter_context(self._throttle.call(name))
 
     async def Watch(self, request: Nothing, context: Context) -> AsyncIterator[Signed]:
         async with self.caller(context) as vehicle:
+            if vehicle not in self.unit.listeners and len(self.unit.listeners) >= self._limits.vehicles:
+                raise Busy(f"it serves {self._limits.vehicles} vehicles, which is the limit")
             sent = None
             self.unit.listeners[vehicle] += 1
             self.unit.changes.notify()
             try:
                 # An RSU that has lost the reputation service sends its vehicles on to one that has not.
-                while self.unit.followers and (bulletin := self.roadside.bulletin):
+                while self.unit.news.followers and (bulletin := self.roadside.bulletin):
                     notice = self.unit.notices.next()
                     await self.identify(context)
                     # A vehicle is woken when uploads open and when they close, and for nothing else.
@@ -99,28 +121,15 @@ class Radio(_Guarded, rsu_pb2_grpc.RadioServicer):
                     del self.unit.listeners[vehicle]
             raise Unavailable("it has no link to the reputation service")
 
-    async def DownloadModel(self, request: Name, context: Context) -> AsyncIterator[Chunk]:
-        async with self.caller(context):
-            give_up = time.monotonic() + _MODEL_WAIT_S
-            while True:  # A notice arrives ahead of the model that it names.
-                bulletin = self.roadside.bulletin
-                if (
-                    bulletin is None
-                    or bulletin.publication.model != request.hash
-                    or time.monotonic() > give_up
-                ):
-                    raise Unavailable("it does not have that model")
-                if (path := self.unit.disk.model(request.hash)).exists():
-                    break
-                await wait_for(self.unit.changes.next(), _HEARTBEAT_S)
-            with path.open("rb") as file:
-                for chunk in file_chunks(file):
-                    yield chunk
+    async def DownloadModel(self, request: Name, context: Context) -> None:  # type: ignore[override]
+        async with self.caller(context) as vehicle:
+            with await self.unit.open_model(request.hash) as file:
+                async with self._turns.take(vehicle) as turn:
+                    await _send(context, turn, file_chunks(file))
 
-    async def DownloadSumShare(self, request: Name, context: Context) -> AsyncIterator[Chunk]:
-        async with self.caller(context):
-            for chunk in chunks_of(self.unit.published_share(request.hash).data.cast("B")):
-                yield chunk
+    async def DownloadSumShare(self, request: Name, context: Context) -> None:  # type: ignore[override]
+        async with self.caller(context) as vehicle, self._turns.take(vehicle) as turn:
+            await _send(context, turn, chunks_of(self.unit.published_share(request.hash).data.cast("B")))
 
     async def Offer(self, request: Manifest, context: Context) -> Receipt:
         async with self.caller(context) as vehicle:
@@ -128,41 +137,35 @@ class Radio(_Guarded, rsu_pb2_grpc.RadioServicer):
             return await self.unit.receipt(held) if held.name in self.roadside.held else Receipt()
 
     async def Upload(self, request_iterator: AsyncIterator[EnvelopePart], context: Context) -> Receipt:
-        async with self.caller(context) as vehicle:
+        # The turn lasts until the peers have their copies, so uploads cannot run ahead of those.
+        async with self.caller(context) as vehicle, self._turns.take(vehicle) as turn:
             first = await anext(aiter(request_iterator), EnvelopePart())
             if first.content or not first.HasField("manifest"):
                 raise Refused("an upload starts with its manifest")
             held = self.roadside.admit_upload(vehicle, first.manifest, time.time())
-            # One upload per vehicle bounds the disk. The newer wins, so a dead link never blocks a retry.
-            if older := self._uploads.get(vehicle):
-                older.cancel()
-            self._uploads[vehicle] = upload = asyncio.create_task(self.unit.receive(held, request_iterator))
-            try:
-                await upload
-            finally:
-                if self._uploads.get(vehicle) is upload:
-                    del self._uploads[vehicle]
+            await context.send_initial_metadata([GO_AHEAD])
+            await self.unit.receive(held, turn.pacing(request_iterator))
             return await self.unit.receipt(held)
 
     async def Decline(self, request: Excuse, context: Context) -> Nothing:
         async with self.caller(context) as vehicle:
             self.roadside.excuse(vehicle, request)
-            self.unit.changes.notify()
+            self.unit.tell(("excuse", vehicle), Report(excuses={vehicle: self.roadside.excuses[vehicle]}))
             return Nothing()
 
-    async def DownloadEnvelope(self, request: Name, context: Context) -> AsyncIterator[EnvelopePart]:
+    async def DownloadEnvelope(self, request: Name, context: Context) -> None:  # type: ignore[override]
         async with self.caller(context) as vehicle:
             self.roadside.check_judge(vehicle)
             held = await self.unit.obtain(request.hash)
-            yield EnvelopePart(manifest=held.manifest)
-            with self.unit.disk.body(held.header.round, held.name) as file:
-                for chunk in file_chunks(file):
-                    yield chunk
+            async with self._turns.take(vehicle) as turn:
+                await context.write(EnvelopePart(manifest=held.manifest))
+                with self.unit.disk.body(held.header.round, held.name) as file:
+                    await _send(context, turn, file_chunks(file))
 
     async def HandIn(self, request: SealedReview, context: Context) -> Nothing:
         async with self.caller(context) as vehicle:
             self.roadside.take_review(vehicle, request)
-            self.unit.changes.notify()
+            self.unit.tell(("review", vehicle), Report(reviews={vehicle: request}))
             return Nothing()
 
 
@@ -171,7 +174,8 @@ class Peer(_Guarded, rsu_pb2_grpc.PeerServicer):
 
     async def Copy(self, request: CopyRequest, context: Context) -> Signature:
         async with self.caller(context) as peer:
-            self.unit.hear(request.notice)
+            if request.HasField("notice"):
+                self.unit.hear(request.notice)
             held = self.roadside.admit_copy(request.manifest, time.time())
             await self.unit.fetch(held, peer)
             return Signature(signature=self.roadside.sign_for(held.name))
@@ -197,16 +201,16 @@ class Backhaul(_Guarded, rsu_pb2_grpc.BackhaulServicer):
 
     async def Follow(self, request: Nothing, context: Context) -> AsyncIterator[Report]:
         async with self.caller(context):
-            sent: set[bytes] = set()
-            self.unit.followers += 1
             try:
-                while True:
-                    change = self.unit.changes.next()
-                    await self.identify(context)
-                    yield self.unit.report(sent)
-                    await wait_for(change, _HEARTBEAT_S)
+                with self.unit.news.follow() as backlog:
+                    while True:
+                        change = self.unit.changes.next()
+                        await self.identify(context)
+                        yield self.unit.report(backlog)
+                        if not backlog.items:
+                            await wait_for(change, _HEARTBEAT_S)
+                        await asyncio.sleep(_REPORT_GAP_S_PER_VEHICLE * len(self.unit.listeners))
             finally:
-                self.unit.followers -= 1
                 self.unit.notices.notify()
 
     async def Announce(self, request: Signed, context: Context) -> Nothing:
@@ -216,11 +220,7 @@ class Backhaul(_Guarded, rsu_pb2_grpc.BackhaulServicer):
 
     async def PutModel(self, request_iterator: AsyncIterator[Chunk], context: Context) -> Nothing:
         async with self.caller(context):
-            if self.roadside.bulletin is None:
-                raise Refused("no notice names a model")
-            model, limit = self.roadside.bulletin.publication.model, self.unit.fleet.largest_model_bytes
-            await self.unit.disk.receive_model(model, request_iterator, limit)
-            self.unit.changes.notify()
+            await self.unit.receive_model(request_iterator)
             return Nothing()
 
     async def Sketch(self, request: SketchRequest, context: Context) -> AsyncIterator[SketchShare]:

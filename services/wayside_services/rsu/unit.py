@@ -4,10 +4,10 @@ import asyncio
 import functools
 import time
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 from wayside.proto.v1.round_pb2 import (
     Manifest,
@@ -18,7 +18,7 @@ from wayside.proto.v1.round_pb2 import (
     SketchShare,
     SumRequest,
 )
-from wayside.proto.v1.rsu_pb2 import CopyRequest, Name
+from wayside.proto.v1.rsu_pb2 import CopyRequest, Name, Signature
 from wayside.proto.v1.rsu_pb2_grpc import PeerStub
 from wayside.protocol.answers import Answers
 from wayside.protocol.envelope import envelope_name
@@ -28,13 +28,18 @@ from wayside.protocol.wire import Refused, verify
 from wayside.sharing.field import Elements
 from wayside_services.folders import MemberFolder
 from wayside_services.rsu.disk import Disk, delete
-from wayside_services.runtime import Changes, log, warn
+from wayside_services.rsu.news import Backlog, News
+from wayside_services.runtime import Changes, log, wait_for, warn
 from wayside_services.transport import Dialler, Unavailable, calling
 
 Result = TypeVar("Result")
 
 _QUESTION_TIMEOUT_S = 10
 _TRANSFER_TIMEOUT_S = 600
+_MODEL_WAIT_S = 30.0
+_SEARCHES_AT_ONCE = 8
+_FETCH_BYTES, _MOST_FETCHES = 4 * 2**20, 8
+"""From each peer at once. Small envelopes mostly wait for the disk's sync, which several can share."""
 
 
 @dataclass
@@ -42,7 +47,8 @@ class _RoundWork:
     """All that is thrown away when a round ends."""
 
     answers: Answers
-    receipts: dict[bytes, Receipt] = field(default_factory=dict)
+    informed: set[str] = field(default_factory=set)
+    """The peers that are known to have heard of the round."""
     fetches: defaultdict[bytes, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
     computing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -56,9 +62,11 @@ class Unit:
         self.roadside = Roadside(member, ledger, self.disk.keep_ledger)
         self.notices, self.changes = Changes(), Changes()
         self.listeners: Counter[str] = Counter()
-        self.followers = 0
+        self.news = News()
+        self._models, self._models_arriving = Changes(), 0
         self._peers = [rsu.name for rsu in self.fleet.rsus if rsu.name != member.name]
-        self._peer_turns = defaultdict[str, asyncio.Lock](asyncio.Lock)
+        at_once = min(max(_FETCH_BYTES // self.fleet.body_bytes, 1), _MOST_FETCHES)
+        self._peer_turns = {peer: asyncio.Semaphore(at_once) for peer in self.fleet.points}
         self._dialler = Dialler(folder, member, PeerStub)
         self._work = self._new_work()
         self._sealed: tuple[int, Elements] | None = None
@@ -72,26 +80,49 @@ class Unit:
             return
         if self.roadside.round_hash != round_before:
             self._work = self._new_work()
+            self.news.clear()
             self._reload_envelopes()
         outdated = self.disk.outdated(self.roadside.round_hash, bulletin.publication.model)
         self._spawn(asyncio.to_thread(delete, outdated))
+        self._models.notify()
         self.notices.notify()
         self.changes.notify()
 
-    def report(self, already_sent: set[bytes]) -> Report:
-        """Updates `already_sent`, the receipts that this listener has."""
-        bulletin, receipts = self.roadside.bulletin, self._work.receipts
-        new = [receipt for name, receipt in receipts.items() if name not in already_sent]
-        already_sent.clear()
-        already_sent.update(receipts)
-        return Report(
+    def report(self, backlog: Backlog) -> Report:
+        bulletin = self.roadside.bulletin
+        state = Report(
             revision=bulletin.revision if bulletin else 0,
             has_model=bulletin is not None and self.disk.model(bulletin.publication.model).exists(),
             vehicles=self.listeners,
-            receipts=new,
-            excuses=self.roadside.excuses,
-            reviews=self.roadside.reviews,
         )
+        return backlog.move_into(state)
+
+    def tell(self, subject: Hashable, item: Report) -> None:
+        self.news.add(subject, item)
+        self.changes.notify()
+
+    async def receive_model(self, chunks: AsyncIterable[Any]) -> None:
+        if self.roadside.bulletin is None:
+            raise Refused("no notice names a model")
+        model = self.roadside.bulletin.publication.model
+        self._models_arriving += 1
+        try:
+            await self.disk.receive_model(model, chunks, self.fleet.largest_model_bytes)
+        finally:
+            self._models_arriving -= 1
+            self._models.notify()
+        self.changes.notify()
+
+    async def open_model(self, model: bytes) -> BinaryIO:
+        """A notice arrives ahead of the model that it names, and a large one takes long."""
+        give_up = time.monotonic() + _MODEL_WAIT_S
+        while (bulletin := self.roadside.bulletin) and bulletin.publication.model == model:
+            with suppress(FileNotFoundError):
+                return self.disk.model(model).open("rb")
+            if time.monotonic() > give_up and not self._models_arriving:
+                break
+            await wait_for(self._models.next(), _MODEL_WAIT_S)
+        raise Unavailable("it does not have that model")
 
     async def receive(self, held: Held, chunks: AsyncIterable[Any]) -> None:
         await self.disk.receive_body(held, chunks, self.fleet.body_bytes)
@@ -101,10 +132,15 @@ class Unit:
         """Have the peers copy the envelope. Returns once enough have; the others carry on."""
         assert self.roadside.bulletin is not None
         work, signatures = self._work, {self.member.name: self.roadside.sign_for(held.name)}
-        request = CopyRequest(notice=self.roadside.bulletin.signed, manifest=held.manifest)
+        notice = self.roadside.bulletin.signed
 
         async def copy(peer: str) -> None:
-            answer = await self._dialler[peer].Copy(request, timeout=_TRANSFER_TIMEOUT_S)
+            answer = None
+            if peer in work.informed:  # The notice names the whole cohort, so it goes only where needed.
+                with suppress(Refused), calling():  # The peer may have restarted.
+                    answer = await self._copy(peer, CopyRequest(manifest=held.manifest))
+            answer = answer or await self._copy(peer, CopyRequest(notice=notice, manifest=held.manifest))
+            work.informed.add(peer)
             verify(self.fleet.rsu(peer).key, "receipt", held.name, answer.signature)
             signatures[peer] = answer.signature
 
@@ -112,14 +148,15 @@ class Unit:
             raise Unavailable(
                 f"only {len(signatures)} of the {self.fleet.copies} RSUs needed took the envelope"
             )
-        work.receipts[held.name] = Receipt(label=held.manifest.label, signatures=signatures)
+        receipt = Receipt(label=held.manifest.label, signatures=signatures)
         log("envelope receipted", vehicle=held.header.vehicle)
-        self.changes.notify()
-        return work.receipts[held.name]
+        if work is self._work:
+            self.tell(held.name, Report(receipts=[receipt]))
+        return receipt
 
     async def fetch(self, held: Held, peer: str) -> None:
-        """One transfer from each peer at a time, so memory does not grow with the cohort."""
-        async with self._peer_turns[peer], self._work.fetches[held.name]:
+        """In turns for each peer, so memory does not grow with the cohort."""
+        async with self._peer_turns[self.fleet.rsu(peer).name], self._work.fetches[held.name]:
             if held.name not in self.roadside.held:
                 call = self._dialler[peer].GetBody(Name(hash=held.name), timeout=_TRANSFER_TIMEOUT_S)
                 try:
@@ -156,6 +193,9 @@ class Unit:
             raise Unavailable("this RSU has no share of that model's sum")
         return self._sealed[1]
 
+    async def _copy(self, peer: str, request: CopyRequest) -> Signature:
+        return await self._dialler[peer].Copy(request, timeout=_TRANSFER_TIMEOUT_S)
+
     async def _compute(self, work: Callable[[Answers], Result]) -> Result:
         round_work = self._work
 
@@ -168,9 +208,9 @@ class Unit:
 
     async def _complete(self, request: SketchRequest | SumRequest) -> None:
         """Step 3: fetch the envelopes, and then the seeds, that this RSU lacks."""
-        await asyncio.gather(*map(self._find_envelope, self.roadside.lacking(request)))
+        await _search(self._find_envelope, self.roadside.lacking(request))
         held = [name for name in request.envelopes if name in self.roadside.held]
-        await asyncio.gather(*map(self._find_seeds, filter(self.roadside.lacks_seeds, held)))
+        await _search(self._find_seeds, list(filter(self.roadside.lacks_seeds, held)))
 
     async def _find_envelope(self, name: bytes) -> None:
         async def fetch_from(peer: str) -> None:
@@ -218,3 +258,14 @@ class Unit:
         self._background.add(task)
         task.add_done_callback(self._background.discard)
         return task
+
+
+async def _search(find: Callable[[bytes], Awaitable[None]], names: Iterable[bytes]) -> None:
+    """A few at a time: thousands of questions at once would time out in each other's way."""
+    remaining = iter(names)
+
+    async def work_through() -> None:
+        for name in remaining:
+            await find(name)
+
+    await asyncio.gather(*(work_through() for _ in range(_SEARCHES_AT_ONCE)))

@@ -3,10 +3,9 @@
 import asyncio
 import itertools
 from collections import deque
-from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from wayside.proto.v1.round_pb2 import Excuse, Header, SealedReview
+from wayside.proto.v1.round_pb2 import Excuse, Header, Receipt, SealedReview
 from wayside.proto.v1.rsu_pb2 import EnvelopePart, Name, Nothing
 from wayside.proto.v1.rsu_pb2_grpc import RadioStub
 from wayside.protocol.envelope import Envelope, check_receipt, envelope_name
@@ -15,12 +14,12 @@ from wayside.protocol.wire import Refused, digest, parse
 from wayside.sharing.field import Elements, from_bytes
 from wayside_services.chunks import chunks_of, collect, collect_into
 from wayside_services.folders import MemberFolder
-from wayside_services.runtime import Changes, log, unless, warn
-from wayside_services.transport import Dialler, Unavailable, calling, read_within
+from wayside_services.runtime import Backoff, Changes, log, unless, warn
+from wayside_services.transport import GO_AHEAD, HUNG_S, Dialler, Unavailable, calling, read_within
 from wayside_services.vehicle import heartbeat
 
-_FIRST_NOTICE_S = 1.0
-_BETWEEN_TRIES_S = 0.1
+_HANDSHAKE_S, _LONGEST_HANDSHAKE_S = 1.0, 4.0
+"""One silent RSU is left at once. When the next is slow too, the cause is more likely load."""
 
 
 class Radio:
@@ -34,6 +33,7 @@ class Radio:
         self._tries = itertools.cycle(self._rsus)
         self._leave = asyncio.Event()
         self._troubles: dict[str, str] = {}
+        self._backoff, self._handshake_s = Backoff(), _HANDSHAKE_S
 
     async def stay_attached(self) -> None:
         while True:
@@ -45,7 +45,7 @@ class Radio:
                     warn("cannot use an RSU", rsu=rsu, reason=str(trouble))
                 self._troubles[rsu] = str(trouble)
             self.rsu = None
-            await asyncio.sleep(_BETWEEN_TRIES_S)
+            await self._backoff.pause()
 
     def leave(self, rsu: str) -> None:
         if self.rsu == rsu:
@@ -107,29 +107,32 @@ class Radio:
                 await (stub.Decline(item) if isinstance(item, Excuse) else stub.HandIn(item))
                 return item.ByteSize()
             sent = 0 if is_new else item.manifest.ByteSize()
-
-            async def parts() -> AsyncIterator[EnvelopePart]:
-                nonlocal sent
-                sent += item.manifest.ByteSize()
-                yield EnvelopePart(manifest=item.manifest)
-                for chunk in chunks_of(item.body):
-                    sent += len(chunk.content)
-                    yield chunk
-
             if is_new or not (receipt := await stub.Offer(item.manifest)).signatures:
-                receipt = await stub.Upload(parts())
+                receipt = await _upload(stub, item)
+                sent += item.manifest.ByteSize() + len(item.body)
         if receipt.label != item.manifest.label:
             raise Unavailable("its receipt is for another envelope")
         check_receipt(self._fleet, receipt)
         return sent
 
+    async def _connect(self, rsu: str) -> None:
+        with calling():
+            try:
+                await self._dialler.connect(rsu, self._handshake_s)
+            except TimeoutError:
+                self._handshake_s = min(2 * self._handshake_s, _LONGEST_HANDSHAKE_S)
+                raise
+
     async def _listen(self, rsu: str) -> None:
+        await self._connect(rsu)
         call, beating = self._dialler[rsu].Watch(Nothing()), None
         try:
             with calling():
-                self._participant.hear(await read_within(call, _FIRST_NOTICE_S))
+                self._participant.hear(await read_within(call, HUNG_S))
                 self._participant.attached()
-                self.rsu = rsu
+                self.rsu, self._handshake_s = rsu, _HANDSHAKE_S
+                self._backoff.reset()
+                self._dialler.keep_only(rsu, self._rsus[0])
                 self._troubles.pop(rsu, None)
                 log("attached", rsu=rsu)
                 beating = asyncio.create_task(self._beat())
@@ -145,6 +148,22 @@ class Radio:
         while True:
             heartbeat.beat(self._folder)
             await asyncio.sleep(heartbeat.BEAT_S)
+
+
+async def _upload(stub: RadioStub, envelope: Envelope) -> Receipt:
+    """The body is sent only once the RSU asks for it, so waiting and being pushed back cost no airtime."""
+
+    call = stub.Upload()
+    try:
+        with suppress(asyncio.InvalidStateError):  # The call has ended, and its status says why.
+            await call.write(EnvelopePart(manifest=envelope.manifest))
+            if GO_AHEAD in list(await call.initial_metadata()):
+                for chunk in chunks_of(envelope.body):
+                    await call.write(chunk)
+                await call.done_writing()
+        return await call
+    finally:
+        call.cancel()
 
 
 def _home(vehicle: str) -> int:

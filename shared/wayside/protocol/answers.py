@@ -14,7 +14,8 @@ from wayside.sharing.shares import Body, ShareReader
 from wayside.sharing.sketch import Sketcher
 from wayside.sharing.summing import add_shares
 
-_OPEN_AT_ONCE = 64
+_OPEN_AT_ONCE = 32
+"""Each open envelope takes a descriptor and a buffer, and each batch draws the sketch's slots again."""
 
 
 class Answers:

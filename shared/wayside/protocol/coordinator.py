@@ -85,7 +85,7 @@ class Coordinator:
             with suppress(Refused):  # An RSU that is behind still reports the last round's receipts.
                 self._take_receipt(receipt, now)
         for vehicle, excuse in report.excuses.items():
-            if excuse.round == self.bulletin.round.hash and vehicle in self.bulletin.round.terms.invited:
+            if excuse.round == self.bulletin.round.hash and vehicle in self.bulletin.round.invited:
                 self._excuses[vehicle] = excuse.reason
 
     def sketched(self, rsu: str, request: SketchRequest, shares: Iterable[SketchShare], now: float) -> None:
@@ -223,11 +223,9 @@ class Coordinator:
         )
 
     def _selection(self, round_: OpenRound) -> Selection:
-        reputations = (
-            self.journal.reputations(round_.terms.invited) if self.pace.selection == "hybrid" else None
-        )
+        standings = self.journal.standings if self.pace.selection == "hybrid" else None
         answers, reviews = dict(self._sketches.answers), dict(self._reviews)
-        return Selection(self.fleet, round_, answers, reviews, self.member.trust.revoked, reputations)
+        return Selection(self.fleet, round_, answers, reviews, self.member.trust.revoked, standings)
 
     def _advance(self, step: Step, journal: Journal, round_: OpenRound, now: float) -> Entry:
         if (count := len(round_.chosen)) < (smallest := self.fleet.policy.smallest_cohort):
@@ -302,6 +300,8 @@ class Coordinator:
             return awaited
         # One vehicle that listens and never delivers must not hold every round to its deadline.
         others = self.updates.keys() | (self.vehicles(now) - set(awaited))
+        if not self.updates:  # The cohort is slow, not stuck, and those who wait their turn are no faster.
+            others.intersection_update(round_.terms.invited)
         return awaited if len(others) < self.fleet.policy.smallest_cohort else []
 
     def _opening_hindrance(self, now: float) -> str | None:

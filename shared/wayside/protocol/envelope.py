@@ -102,7 +102,7 @@ def read_label(reader: Member, round_: Round, label: Label, now: float) -> Heade
         raise Refused(f"{author.name} signed a header in another vehicle's name")
     if (header.round, header.round_number) != (round_.hash, round_.terms.number):
         raise Refused(f"the envelope names another signed round than round {round_.terms.number}")
-    if header.vehicle not in round_.terms.invited:
+    if header.vehicle not in round_.invited:
         raise Refused(f"{header.vehicle} is not invited to round {round_.terms.number}")
     if header.kind not in (KIND_UPDATE, KIND_GRADIENT):
         raise Refused("the envelope is neither an update nor a gradient")

@@ -1,5 +1,6 @@
 """What the reputation service stores: the journal that it resumes from, and a record of each round."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any, Literal, Self
 
@@ -7,6 +8,7 @@ from pydantic import Field
 
 from wayside.proto.v1.round_pb2 import Notice, Publication, Signed, SketchRequest, Terms
 from wayside.protocol.fleet import Fleet
+from wayside.protocol.rounds import Round
 from wayside.protocol.wire import Hex, Stored, digest, parse
 from wayside.selection.cohort import Attendance
 from wayside.selection.evidence import Scores
@@ -31,6 +33,13 @@ class Listed(Revisable):
     scores: Scores | None = None
 
 
+@functools.lru_cache(maxsize=4)
+def _read_round(signed: bytes) -> Round:
+    """The terms name the whole cohort, and every report and REST call looks at them."""
+    payload = parse(Signed, signed).payload
+    return Round(digest(payload), parse(Terms, payload))
+
+
 class OpenRound(Revisable):
     signed: Hex
     """The signed terms as they were first sent; signing again would give other bytes."""
@@ -49,11 +58,12 @@ class OpenRound(Revisable):
 
     @property
     def terms(self) -> Terms:
-        return parse(Terms, parse(Signed, self.signed).payload)
+        """Shared among callers: copy them to change them."""
+        return _read_round(self.signed).terms
 
     @property
     def hash(self) -> bytes:
-        return digest(parse(Signed, self.signed).payload)
+        return _read_round(self.signed).hash
 
     @property
     def chosen(self) -> dict[str, Listed]:

@@ -92,7 +92,7 @@ class Participant:
     def next_duty(self) -> Duty | None:
         if self.bulletin is None or (round_ := self.bulletin.round) is None:
             return None
-        if self.member.name not in round_.terms.invited:
+        if self.member.name not in round_.invited:
             return None
         if round_.terms.number < self._spent_round:  # Its RSU is behind.
             return None

@@ -33,11 +33,18 @@ class Presence:
         self.lost[rsu] = why
 
     def vehicles(self, now: float) -> set[str]:
-        return {vehicle for vehicle in self.via if now - self.last_seen[vehicle] < self._timeout}
+        return {vehicle for vehicle in self.via if self._is_heard(vehicle, now)}
 
     def is_settled(self, now: float) -> bool:
         """Whether silence means anything: after an outage, vehicles need time to find the RSUs."""
         return now - self._quorum_since >= self._timeout
 
     def is_gone(self, vehicle: str, now: float) -> bool:
-        return self.is_settled(now) and now - self.last_seen.get(vehicle, 0) >= self._timeout
+        return self.is_settled(now) and not self._is_heard(vehicle, now)
+
+    def _is_heard(self, vehicle: str, now: float) -> bool:
+        """A live RSU's last word stands, so a service that was too busy to listen writes nobody off."""
+        if (rsu := self.via.get(vehicle)) is None:
+            return False
+        seen = self.last_seen[vehicle]
+        return now - seen < self._timeout or (rsu in self.rsus and seen == self.last_seen[rsu])

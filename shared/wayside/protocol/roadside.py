@@ -1,5 +1,6 @@
 """The RSU's state machine: what it admits, signs and answers, and what it refuses."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -51,6 +52,7 @@ class Roadside:
         self.held: dict[bytes, Held] = {}
         self.excuses: dict[str, Excuse] = {}
         self.reviews: dict[str, SealedReview] = {}
+        self._held_of: Counter[tuple[str, int]] = Counter()
         self._ledger, self._keep = ledger, keep
         member.trust.revoked |= ledger.revoked
 
@@ -66,6 +68,8 @@ class Roadside:
 
     def hear(self, notice: Signed) -> None:
         """Step 1, and every later change. A delayed older notice changes nothing."""
+        if self.bulletin is not None and notice == self.bulletin.signed:
+            return
         bulletin = Bulletin.read(self.member.fleet, notice)
         if self.bulletin is not None and bulletin.revision <= self.bulletin.revision:
             return
@@ -76,9 +80,10 @@ class Roadside:
         previous, self.bulletin = self.round_hash, bulletin
         if self.round_hash != previous:
             self.held, self.excuses, self.reviews = {}, {}, {}
+            self._held_of.clear()
 
     def excuse(self, vehicle: str, excuse: Excuse) -> None:
-        if excuse.round != self.round.hash or vehicle not in self.round.terms.invited:
+        if excuse.round != self.round.hash or vehicle not in self.round.invited:
             raise Refused(f"{vehicle} declines a round that is not open to it")
         reason = "".join(filter(str.isprintable, excuse.reason[:MAX_EXCUSE_LENGTH]))
         self.excuses[vehicle] = Excuse(round=excuse.round, reason=reason)
@@ -124,7 +129,9 @@ class Roadside:
         """The body is on disk and matches its hash."""
         if held.header.round != self.round_hash:
             raise Refused("the round ended while the envelope was on its way")
-        self.held.setdefault(held.name, held)
+        if held.name not in self.held:
+            self.held[held.name] = held
+            self._held_of[held.header.vehicle, held.header.kind] += 1
 
     def sign_for(self, name: bytes) -> bytes:
         return sign(self.member.key, "receipt", self.find(name).name)
@@ -201,10 +208,7 @@ class Roadside:
             raise Refused(f"the set has {len(vehicles)} updates; the round's cap is {cap}")
 
     def _check_room(self, new: Held) -> None:
-        alike = sum(
-            (held.header.vehicle, held.header.kind) == (new.header.vehicle, new.header.kind)
-            for held in self.held.values()
-        )
+        alike = self._held_of[new.header.vehicle, new.header.kind]
         if new.name not in self.held and alike >= ENVELOPES_PER_KIND:
             raise Refused(
                 f"{new.header.vehicle} has already sent {alike} envelopes of this kind in this round"

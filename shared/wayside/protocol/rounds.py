@@ -1,6 +1,7 @@
 """Signed rounds and notices, as those who receive them check them against the fleet file."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from wayside.proto.v1.round_pb2 import Notice, Publication, Signed, SketchRequest, Terms
 from wayside.protocol.fleet import MAX_COHORT, Fleet
@@ -21,6 +22,11 @@ class Round:
         terms = open_message(fleet.service_key, "round", signed, Terms)
         _check_terms(fleet, terms)
         return cls(digest(signed.payload), terms)
+
+    @cached_property
+    def invited(self) -> frozenset[str]:
+        """Looking a name up in the terms' own list takes as long as the cohort is large."""
+        return frozenset(self.terms.invited)
 
     def model_age(self, model: bytes) -> int | None:
         return next((age for age, recent in enumerate(self.terms.models) if recent == model), None)
@@ -58,7 +64,12 @@ def _check_terms(fleet: Fleet, terms: Terms) -> None:
     if terms.run != fleet.run:
         raise Refused("the round belongs to another run")
     if not fleet.policy.smallest_cohort <= terms.cohort_cap <= MAX_COHORT:
-        raise Refused(f"the round's cohort cap of {terms.cohort_cap} is outside the fleet's limits")
+        raise Refused(
+            f"the round's cohort cap of {terms.cohort_cap} is outside the fleet's limits, "
+            f"{fleet.policy.smallest_cohort} to {MAX_COHORT}"
+        )
+    if len(terms.invited) > MAX_COHORT:
+        raise Refused(f"the round invites {len(terms.invited)} vehicles; the limit is {MAX_COHORT}")
     if not 1 <= len(terms.models) <= RECENT_MODELS:
         raise Refused(f"the round must name 1 to {RECENT_MODELS} models")
     if len(terms.judges) > fleet.policy.judges or not set(terms.judges) <= set(terms.invited):

@@ -3,6 +3,7 @@
 isort:skip_file
 RSUs are the only gRPC servers: vehicles and the reputation service dial them, and need no open port.
 Every call checks the caller's role and name. A refusal is FAILED_PRECONDITION, with the reason in words.
+RESOURCE_EXHAUSTED pushes a vehicle back: it waits, and asks again.
 """
 
 from google.protobuf import descriptor as _descriptor
@@ -63,7 +64,7 @@ class CopyRequest(_message.Message):
     MANIFEST_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def notice(self) -> _round_pb2.Signed:
-        """The caller may have heard of the round first."""
+        """The caller may have heard of the round first. Absent once the peer has taken a copy in this round."""
 
     @_builtins.property
     def manifest(self) -> _round_pb2.Manifest: ...

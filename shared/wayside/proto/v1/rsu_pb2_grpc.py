@@ -110,7 +110,8 @@ class RadioServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Upload(self, request_iterator, context):
-        """Missing associated documentation comment in .proto file."""
+        """The vehicle holds the body back until the initial metadata says `wayside-turn: go`.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -654,7 +655,7 @@ class BackhaulServicer:
     """
 
     def Follow(self, request, context):
-        """A report at every change, and at least every second. Each receipt is sent once per call.
+        """A report soon after each change, and about every second. A call gets each receipt, excuse and review once.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -3,6 +3,7 @@
 isort:skip_file
 RSUs are the only gRPC servers: vehicles and the reputation service dial them, and need no open port.
 Every call checks the caller's role and name. A refusal is FAILED_PRECONDITION, with the reason in words.
+RESOURCE_EXHAUSTED pushes a vehicle back: it waits, and asks again.
 """
 
 from collections import abc as _abc
@@ -27,6 +28,7 @@ class RadioStub:
     Offer: _aio.UnaryUnaryMultiCallable[_round_pb2.Manifest, _round_pb2.Receipt]
     """A receipt if the RSU can get the envelope without an upload; otherwise one without signatures."""
     Upload: _aio.StreamUnaryMultiCallable[_rsu_pb2.EnvelopePart, _round_pb2.Receipt]
+    """The vehicle holds the body back until the initial metadata says `wayside-turn: go`."""
     Decline: _aio.UnaryUnaryMultiCallable[_round_pb2.Excuse, _rsu_pb2.Nothing]
     DownloadEnvelope: _aio.UnaryStreamMultiCallable[_rsu_pb2.Name, _rsu_pb2.EnvelopePart]
     """These two are for the members of the round's committee."""
@@ -71,7 +73,8 @@ class RadioServicer(metaclass=_abc_1.ABCMeta):
         self,
         request_iterator: _abc.AsyncIterator[_rsu_pb2.EnvelopePart],
         context: _aio.ServicerContext[_abc.AsyncIterator[_rsu_pb2.EnvelopePart], _abc.Awaitable[_round_pb2.Receipt]],
-    ) -> _abc.Awaitable[_round_pb2.Receipt]: ...
+    ) -> _abc.Awaitable[_round_pb2.Receipt]:
+        """The vehicle holds the body back until the initial metadata says `wayside-turn: go`."""
 
     @_abc_1.abstractmethod
     def Decline(
@@ -148,7 +151,7 @@ class BackhaulStub:
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Follow: _aio.UnaryStreamMultiCallable[_rsu_pb2.Nothing, _round_pb2.Report]
-    """A report at every change, and at least every second. Each receipt is sent once per call."""
+    """A report soon after each change, and about every second. A call gets each receipt, excuse and review once."""
     Announce: _aio.UnaryUnaryMultiCallable[_round_pb2.Signed, _rsu_pb2.Nothing]
     """A signed Notice."""
     PutModel: _aio.StreamUnaryMultiCallable[_rsu_pb2.Chunk, _rsu_pb2.Nothing]
@@ -165,7 +168,7 @@ class BackhaulServicer(metaclass=_abc_1.ABCMeta):
         request: _rsu_pb2.Nothing,
         context: _aio.ServicerContext[_rsu_pb2.Nothing, _abc.AsyncIterator[_round_pb2.Report]],
     ) -> _abc.AsyncIterator[_round_pb2.Report]:
-        """A report at every change, and at least every second. Each receipt is sent once per call."""
+        """A report soon after each change, and about every second. A call gets each receipt, excuse and review once."""
 
     @_abc_1.abstractmethod
     def Announce(
