@@ -5,7 +5,19 @@ import sys
 import typer
 
 from wayside.errors import InputError
-from wayside_services.cli import bench, chaos, fleet, perception, run, safety, serve, status
+from wayside_services.cli import (
+    bench,
+    chaos,
+    experiment,
+    fleet,
+    kubernetes,
+    lanes,
+    perception,
+    run,
+    safety,
+    serve,
+    status,
+)
 from wayside_services.cli.output import say
 from wayside_services.cli.settings import attach_settings
 
@@ -17,12 +29,15 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(run.app)
+app.add_typer(experiment.app)
 app.add_typer(status.app)
 app.add_typer(fleet.app)
+app.add_typer(kubernetes.app)
 app.add_typer(serve.app, name="serve")
 app.add_typer(chaos.app, name="chaos")
 app.add_typer(bench.app, name="bench")
 app.add_typer(perception.app)
+app.add_typer(lanes.app, name="lanes")
 app.add_typer(safety.app, name="safety")
 
 
