@@ -17,6 +17,7 @@ _HEAD_SIZE_SPREAD = 0.12
 _STEM_AGREEMENT_SPREAD = 0.05
 _AGREEMENT_SPREAD = 0.09
 _HEAD_AGREEMENT_SPREAD = 0.15
+_ORDINARY_STEM_WEIGHT = 0.4
 _TWIN_SPREAD = 0.15
 _REPLAY_SPREAD = 0.15
 _GAIN_SPREAD = 0.04
@@ -77,16 +78,11 @@ class Scorecard:
         growth = np.stack([standardise(sizes, sizes[usual], _SIZE_SPREAD) for sizes in self._sizes.values()])
         yield "it is far larger than the others", np.median(growth, axis=0)
         for segment, directions in self._directions.items():
-            noise, is_head = directions.shape[1] ** -0.5, segment in self.evidence.heads
-            if is_head:  # Night alone triples the change in the first layers.
+            noise = directions.shape[1] ** -0.5
+            if segment in self.evidence.heads:  # Night alone triples the change in the first layers.
                 size = above(self._sizes[segment], _HEAD_SIZE_SPREAD, noise)
                 yield f"its {segment} segment is far larger than the others'", size
-            shared = _STEM_AGREEMENT_SPREAD if segment == self.evidence.stem else _AGREEMENT_SPREAD
-            agreement = _angle(self._similarity(segment, usual).clip(max=_AGREES))
-            yield (
-                f"its {segment} segment disagrees with the others'",
-                above(-agreement, _HEAD_AGREEMENT_SPREAD if is_head else shared, noise / 3),
-            )
+            yield f"its {segment} segment disagrees with the others'", self._disagreement(segment, usual)
             twin = _angle(np.fmax.reduce(self._cosines[segment], axis=1))
             yield f"its {segment} segment is nearly the same as another's", above(twin, _TWIN_SPREAD, noise)
             if (step := self.evidence.last_step) is not None:
@@ -98,6 +94,17 @@ class Scorecard:
         for head in self._accuracy:
             yield f"the judges found that it harms the {head}", -np.nan_to_num(self._indirect(head, usual))
         yield "it was trained from an old model", _SPREADS_PER_ROUND_OF_AGE * self.ages
+
+    def _disagreement(self, segment: str, usual: NDArray[np.bool_]) -> Floats:
+        values = -_angle(self._similarity(segment, usual).clip(max=_AGREES))
+        noise = self._directions[segment].shape[1] ** -0.5 / 3  # It is a median of several cosines.
+        if segment != self.evidence.stem:
+            least = _HEAD_AGREEMENT_SPREAD if segment in self.evidence.heads else _AGREEMENT_SPREAD
+            return standardise(values, values[usual], np.hypot(least, noise))
+        # Late in training, weather turns the stem's change and night enlarges it. A bad camera does both.
+        growth = standardise(self._sizes[segment], self._sizes[segment][usual], _SIZE_SPREAD)
+        weight = np.interp(growth, [0, 3], [_ORDINARY_STEM_WEIGHT, 1])
+        return weight * standardise(values, values[usual], np.hypot(_STEM_AGREEMENT_SPREAD, noise))
 
     def _similarity(self, segment: str, usual: NDArray[np.bool_]) -> Floats:
         """The median, because a few updates that agree closely would own a mean."""
