@@ -88,6 +88,16 @@ async def test_a_vehicle_that_is_pushed_back_stays_and_sends_its_update_once(tmp
     assert caplog.messages.count("attached") == caplog.messages.count("training") == 1
 
 
+async def test_an_upload_that_is_pushed_back_learns_why_however_late_it_writes(tmp_path):
+    async with open_roadside(tmp_path, Limits(transfers=1, queue=0)) as roadside:
+        holder, late = await hold_turn(roadside, "vehicle-1"), SlowUpload(roadside, "vehicle-2")
+        await asyncio.sleep(0.2)
+        await late.ask()
+        with pytest.raises(Busy, match="busy with 1 transfers"), calling():
+            await late.call
+        assert (await holder.finish()).signatures
+
+
 async def test_a_stalled_transfer_loses_its_turn_only_when_another_waits(tmp_path):
     async with open_roadside(tmp_path, Limits(transfers=1, stall_s=0.1)) as roadside:
         alone = await hold_turn(roadside, "vehicle-1")

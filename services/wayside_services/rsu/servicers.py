@@ -5,7 +5,7 @@ import functools
 import ssl
 import time
 from collections.abc import AsyncIterator, Iterable
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import Any
 
 import grpc
@@ -31,7 +31,7 @@ from wayside_services.rsu.limits import Limits, Throttle
 from wayside_services.rsu.turns import Turn, Turns
 from wayside_services.rsu.unit import Unit
 from wayside_services.runtime import log, wait_for, warn
-from wayside_services.transport import GO_AHEAD, Busy, Unavailable
+from wayside_services.transport import GO_AHEAD, HUNG_S, Busy, Unavailable
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
@@ -137,15 +137,20 @@ class Radio(_Guarded, rsu_pb2_grpc.RadioServicer):
             return await self.unit.receipt(held) if held.name in self.roadside.held else Receipt()
 
     async def Upload(self, request_iterator: AsyncIterator[EnvelopePart], context: Context) -> Receipt:
-        # The turn lasts until the peers have their copies, so uploads cannot run ahead of those.
-        async with self.caller(context) as vehicle, self._turns.take(vehicle) as turn:
-            first = await anext(aiter(request_iterator), EnvelopePart())
+        # Read before any refusal: a client whose write meets a closed call reports that, not the reason.
+        first = EnvelopePart()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(HUNG_S):
+                first = await anext(aiter(request_iterator), first)
+        async with self.caller(context) as vehicle:
             if first.content or not first.HasField("manifest"):
                 raise Refused("an upload starts with its manifest")
-            held = self.roadside.admit_upload(vehicle, first.manifest, time.time())
-            await context.send_initial_metadata([GO_AHEAD])
-            await self.unit.receive(held, turn.pacing(request_iterator))
-            return await self.unit.receipt(held)
+            # The turn lasts until the peers have their copies, so uploads cannot run ahead of those.
+            async with self._turns.take(vehicle) as turn:
+                held = self.roadside.admit_upload(vehicle, first.manifest, time.time())
+                await context.send_initial_metadata([GO_AHEAD])
+                await self.unit.receive(held, turn.pacing(request_iterator))
+                return await self.unit.receipt(held)
 
     async def Decline(self, request: Excuse, context: Context) -> Nothing:
         async with self.caller(context) as vehicle:
