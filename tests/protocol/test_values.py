@@ -13,6 +13,7 @@ from wayside.errors import InputError
 from wayside.proto.v1.round_pb2 import KIND_UPDATE, Header
 from wayside.protocol.envelope import NotFinite, seal_elements
 from wayside.protocol.layout import apply_update, difference, plan_segments
+from wayside.protocol.pace import Pace
 from wayside.protocol.steps import Unsound
 from wayside.protocol.wire import digest
 from wayside.sharing.field import P, combine
@@ -53,6 +54,7 @@ def test_a_vehicle_refuses_to_share_nan(table, poison):
 
 
 def test_an_update_1000_times_too_large_is_rejected_or_declared_scaled_down(table):
+    table.coordinator.pace = Pace(selection="all")  # Hybrid scoring would drop the scaled one too.
     huge, terms = 1000 * update_of("vehicle-1"), table.round.terms
     header = Header(kind=KIND_UPDATE, made_at=table.now, model=terms.models[0])
     unscaled = encode(huge, [SIZE], [terms.scales[0] / 100])

@@ -17,6 +17,16 @@ def test_turns_come_in_proportion_to_reputation_and_nobody_starves():
     assert max(good) - min(good) <= 2 < min(bad)
 
 
+def test_a_slight_lead_in_reputation_does_not_win_every_spare_place():
+    standings, attendance, turns = dict.fromkeys("abcde", Standing()), {}, Counter()
+    for number in range(1, 51):
+        reputations = {name: standing.reputation for name, standing in standings.items()}
+        turns.update(invited := sample(reputations, attendance, number, 3))
+        attendance |= dict.fromkeys(invited, Attendance(number))
+        standings |= {name: standings[name].after(0) for name in invited}
+    assert 25 <= min(turns.values()) <= max(turns.values()) <= 35
+
+
 def test_a_newcomer_cannot_judge_and_equals_take_turns():
     reputations = {"new": Standing().reputation, "once": Standing().after(0).reputation}
     assert appoint(reputations, 1, 3) == []

@@ -64,7 +64,7 @@ class Referee:
         earlier = [model for number, model in self._models.items() if number < terms.number]
         update = sharing.update.astype(np.float64) / np.sqrt(len(earlier) - earlier.index(model))
         update *= min(1, terms.bounds[0] / np.sqrt(np.square(update).sum()))
-        if not is_sound:
+        if not is_sound or np.abs(sharing.update).max() > 1:  # An honest one's values are near 0.01.
             self._cheats.add((vehicle, terms.number))
         shared = _Shared(vehicle, terms.number, update if is_sound else None)
         self._envelopes[envelope_name(label)] = shared

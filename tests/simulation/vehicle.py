@@ -92,7 +92,8 @@ class Vehicle:
         while self._habit("mute"):
             await self._host.sleep(1)
         # No two results are alike, so a mean that holds the wrong one shows.
-        update = np.roll(_update_of(self._host.name), next(self._world.serial_numbers))
+        own = np.roll(_update_of(self._host.name), next(self._world.serial_numbers))
+        update = _update_of("the fleet") + own / 4  # Close enough that chance casts doubt on nobody.
         if self._habit("nan"):
             update[0] = np.nan
         if self._habit("large"):
@@ -102,7 +103,7 @@ class Vehicle:
         self._reach("trained")
 
     def _probe(self, round_):
-        gradient, model = _update_of("a gradient"), round_.terms.models[0]
+        gradient, model = -_update_of("the fleet"), round_.terms.models[0]
         envelope = seal_update(self._member, round_, gradient, model, self._host.now, kind=KIND_GRADIENT)
         self._participant.judged(round_, envelope)
 

@@ -24,9 +24,10 @@ def sample(
 ) -> list[str]:
     """The longest waits first, weighted by reputation: turns come in proportion to it, and nobody starves."""
 
-    def claim(vehicle: str) -> tuple[float, int]:
+    def claim(vehicle: str) -> float:
         waited = number - attendance.get(vehicle, Attendance()).last_invited
-        return reputations[vehicle] * waited, _lot(vehicle, number)
+        # Without the lot, a slight lead in reputation would win every tie, and so grow.
+        return reputations[vehicle] * (waited + _lot(vehicle, number) / 2)
 
     return sorted(sorted(reputations, key=claim)[-size:])
 
@@ -58,5 +59,6 @@ def appoint(reputations: Mapping[str, float], number: int, count: int) -> list[s
     return sorted(trusted[:count])
 
 
-def _lot(vehicle: str, number: int) -> int:
-    return int.from_bytes(blake2b(f"{number} {vehicle}".encode(), digest_size=8).digest())
+def _lot(vehicle: str, number: int) -> float:
+    """From 0 to 1."""
+    return int.from_bytes(blake2b(f"{number} {vehicle}".encode(), digest_size=4).digest()) / 2**32
