@@ -54,6 +54,9 @@ demo: install
 bench: install
 	$(BIN)/python benchmarks/secure_aggregation.py
 	$(BIN)/python benchmarks/status_latency.py
+	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python -m benchmarks.takeover
+	$(BIN)/python -m benchmarks.interfaces
 	$(BIN)/python -m benchmarks.perception latency
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.perception throughput
 	$(BIN)/python -m benchmarks.perception labels

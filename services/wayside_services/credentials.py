@@ -1,5 +1,7 @@
 """A member's keys, certificate and fleet file on disk, checked against each other when they are read."""
 
+import hashlib
+import secrets
 import time
 from pathlib import Path
 from typing import TypeVar
@@ -88,6 +90,17 @@ def write_key(path: Path, key: SigningKey | X25519PrivateKey) -> None:
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
     write_atomically(path, pem, private=True)
+
+
+def set_redis_password(service_settings: Path, redis_settings: Path) -> None:
+    """Redis gets only the password's hash, so its file may be readable by whichever user its image has."""
+    if service_settings.exists() and redis_settings.exists():
+        return
+    password = secrets.token_hex(32)
+    redis_settings.unlink(missing_ok=True)  # So that no interruption leaves a pair that disagrees.
+    write_atomically(service_settings, f'store = "redis://:{password}@redis:6379/0"\n'.encode(), private=True)
+    rule = f"user default on #{hashlib.sha256(password.encode()).hexdigest()} ~* &* +@all\n"
+    write_atomically(redis_settings, rule.encode())
 
 
 def _read(path: Path) -> bytes:

@@ -18,8 +18,8 @@ from wayside.protocol.members import REPUTATION
 from wayside.protocol.wire import digest, parse
 from wayside_services import credentials
 from wayside_services.addresses import is_loopback, split_address
+from wayside_services.credentials import set_redis_password
 from wayside_services.folders import AUTHORITY, MemberFolder
-from wayside_services.testbed.compose_volumes import _set_redis_password
 
 SECRETS, VALUES = "secrets.json", "values.json"
 
@@ -44,7 +44,7 @@ def write_chart_inputs(folder: Path, out: Path, vehicles: Sequence[str] | None) 
     roles: dict[str, Role] = {REPUTATION: "reputation"}
     roles |= dict.fromkeys(fleet.points, "rsu")
     roles |= dict.fromkeys(vehicles, "vehicle")
-    _set_redis_password(service.store_settings, rule := service.path / "redis.conf")
+    set_redis_password(service.store_settings, rule := service.path / "redis.conf")
     files = {name: _files(MemberFolder(folder / name), role) for name, role in roles.items()}
     files[_REDIS] = {rule: rule.read_bytes()}
     secrets = {"apiVersion": "v1", "kind": "List", "items": [_secret(*member) for member in files.items()]}

@@ -30,11 +30,12 @@ def assert_history_is_sound(stack):
     stack.pause()
     history = stack.history()
     stack.resume()
-    # Being selected raises a reputation. One that was lost would start again from a newcomer's.
+    # A blameless round raises a reputation. One that was lost would start again from a newcomer's.
     reputations = {}
     for record in history["records"]:
         for vehicle in record["selected"]:
-            assert record["scores"][vehicle]["reputation"] >= reputations.get(vehicle, 0)
+            if not record["scores"][vehicle]["blame"]:
+                assert record["scores"][vehicle]["reputation"] >= reputations.get(vehicle, 0)
         reputations |= {vehicle: score["reputation"] for vehicle, score in record["scores"].items()}
 
 

@@ -1,16 +1,14 @@
 """Fills the Compose testbed's volumes. It runs at each `up`, and founds the fleet only at the first."""
 
-import hashlib
-import secrets
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from wayside.errors import InputError
-from wayside.files import write_atomically
 from wayside.protocol.ledger import Ledger
 from wayside.protocol.members import REPUTATION
 from wayside.task import load_task
 from wayside_services import provisioning
+from wayside_services.credentials import set_redis_password
 from wayside_services.folders import MemberFolder
 from wayside_services.testbed.attack_kinds import DATA_KINDS, assign_attacks
 from wayside_services.testbed.compose import RENEW_WITHIN_DAYS, RSU_PORT, FleetSettings, rsu_names
@@ -41,7 +39,7 @@ def provision(
         MemberFolder(folder / name).state.mkdir(parents=True, exist_ok=True)
     if renewed := office.renew(RENEW_WITHIN_DAYS):
         say(f"Renewed {', '.join(renewed)}.")
-    _set_redis_password(folder / REPUTATION / "store.toml", redis / "redis.conf")
+    set_redis_password(folder / REPUTATION / "store.toml", redis / "redis.conf")
 
 
 def check_attacks(attacks: Sequence[str], settings: FleetSettings, data: Path | None) -> None:
@@ -74,14 +72,3 @@ def _check_unchanged(office: provisioning.FleetOffice, settings: FleetSettings) 
             if before.get(key) != value:
                 was = f"{key} {before[key]}" if key in before else f"the default {key}"
                 raise InputError(f"the volumes hold a fleet founded with {was}, not {value}; {_START_AFRESH}")
-
-
-def _set_redis_password(service_settings: Path, redis_settings: Path) -> None:
-    """Redis gets only the password's hash, so its file may be readable by whichever user its image has."""
-    if service_settings.exists() and redis_settings.exists():
-        return
-    password = secrets.token_hex(32)
-    redis_settings.unlink(missing_ok=True)  # So that no interruption leaves a pair that disagrees.
-    write_atomically(service_settings, f'store = "redis://:{password}@redis:6379/0"\n'.encode(), private=True)
-    rule = f"user default on #{hashlib.sha256(password.encode()).hexdigest()} ~* &* +@all\n"
-    write_atomically(redis_settings, rule.encode())
