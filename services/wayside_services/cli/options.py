@@ -16,7 +16,7 @@ Rsus = Annotated[int, typer.Option(help="How many roadside units, J.")]
 Threshold = Annotated[int, typer.Option(help="How many RSUs recover the model, t: more than half of J.")]
 Model = Annotated[str | None, typer.Option(help="nano, the default, or base.", show_default=False)]
 ImageSize = Annotated[str | None, typer.Option(help="WIDTHxHEIGHT; 320x192 by default.", show_default=False)]
-TaskName = Annotated[str, typer.Option("--task", metavar="MODULE:NAME", help="The Task class to train.")]
+TaskName = Annotated[str, typer.Option("--task", metavar="MODULE:NAME", help="The task to train.")]
 Data = Annotated[Path | None, typer.Option(help="The data set's folder; without it, generated road scenes.")]
 Seed = Annotated[int, typer.Option(min=0, help="Fixes data and training, never the sharing's randomness.")]
 SplitBy = Annotated[
