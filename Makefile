@@ -17,8 +17,9 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[learn,dev]'
 	touch $@
 
+# Many tests wait on other processes' timers, so two at a time nearly halve the whole.
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 test-compose: install
 	$(BIN)/pytest -m compose -raP --timeout 1800 tests/compose
