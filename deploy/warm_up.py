@@ -17,6 +17,7 @@ if sys.argv[1:] == ["learn"]:
 
     for module in ("reputation.service", "reputation.redis_store", "vehicle.service"):
         import_module(f"wayside_services.{module}")
+    import_module("wayside.lanes.task")
     # PyTorch imports much of itself only when it first trains.
     learner = Learner(load_task(DEFAULT_TASK, TaskSetup({"image_size": "64x64"})))
     learner.train(learner.checkpoint().tensors, Turn(0, None))

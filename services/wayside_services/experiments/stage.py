@@ -85,8 +85,10 @@ class Stage:
 
     def _commit(self, entry: Entry) -> None:
         self.coordinator.commit(entry, self.now)
-        for listener in (*self.rsus.values(), *(actor.participant for actor in self.actors.values())):
-            listener.hear(self.coordinator.bulletin.signed)
+        for rsu in self.rsus.values():
+            rsu.hear(self.coordinator.bulletin.signed)
+        for actor in self.actors.values():
+            actor.participant.hear(self.coordinator.bulletin.signed)
         if entry.step == "open":
             self.bodies.clear()
             self._answers = {

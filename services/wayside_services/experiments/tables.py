@@ -109,7 +109,7 @@ def _attack_runs(base: Run, attacks: Sequence[str]) -> Runs:
     if attacks:
         cases, count = {" + ".join(attacks): list(attacks)}, len(assign_attacks(attacks, base.vehicles))
     runs = {("none", "the honest alone"): base.but(absent=count, selection="all")}
-    for name, case in ({"none": []} | cases).items():
+    for name, case in {"none": [], **cases}.items():
         runs[name, "private"] = base.but(attacks=case)
         runs[name, "committee"] = base.but(attacks=case, scoring="committee")
         runs[name, "FedAvg"] = base.but(attacks=case, selection="all")

@@ -159,12 +159,12 @@ class Scorecard:
 def _unit(points: Floats) -> Floats:
     """NaN for a segment that did not change: a vehicle need not have labels for every head."""
     norms = np.linalg.norm(points, axis=-1, keepdims=True)
-    return np.divide(points, norms, where=norms > 0, out=np.full_like(points, np.nan))
+    return np.asarray(points / np.where(norms > 0, norms, np.nan))
 
 
 def _angle(cosines: Floats) -> Floats:
     """Fisher's transform, under which a sketch's noise is the same at every cosine."""
-    return np.arctanh(cosines.clip(-_CLOSEST, _CLOSEST))
+    return np.asarray(np.arctanh(cosines.clip(-_CLOSEST, _CLOSEST)))
 
 
 def _known(columns: dict[str, Floats], index: int) -> dict[str, float]:
