@@ -17,9 +17,9 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[learn,dev]'
 	touch $@
 
-# Many tests wait on other processes' timers, so two at a time nearly halve the whole.
+# Many tests wait on timers, so two run at a time. Each gets one thread: spinning thread pools would stall both.
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 test-compose: install
 	$(BIN)/pytest -m compose -raP --timeout 1800 tests/compose

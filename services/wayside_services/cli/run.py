@@ -48,7 +48,10 @@ def run(
     from wayside_services.testbed.plan import Plan
 
     settings = {key: value for key, value in context.params.items() if key in Plan.model_fields}
-    settings["momentum"] = options.momentum_for(task, momentum)
+    # Stale updates act as momentum already, and more of it diverges.
+    settings["momentum"] = options.momentum_for(
+        task, momentum or 0.0 if selection == "fedasync" else momentum
+    )
     plan = Plan(
         **settings
         | {"data": data and data.resolve(), "attack": attack or [], "task_option": task_option or []}

@@ -63,13 +63,13 @@ def _day_and_night_rows(results: Results) -> list[Row]:
 
 
 def _strategy_runs(base: Run, attacks: Sequence[str]) -> Runs:
-    """FedAsync gets as many updates as the others, in more and smaller rounds."""
+    """FedAsync gets as many updates as the others, in more and smaller rounds. Staleness is its momentum."""
     base = base.but(slowest=_SLOWEST, attacks=list(attacks))
     buffers = round(base.rounds * base.vehicles / Policy().smallest_cohort)
     return {
         ("FedAvg", ""): base.but(selection="all"),
         ("FedCS", ""): base.but(selection="fedcs"),
-        ("FedAsync", ""): base.but(selection="fedasync", rounds=buffers),
+        ("FedAsync", ""): base.but(selection="fedasync", rounds=buffers, momentum=0.0),
         ("Hybrid", "private"): base,
         ("Hybrid", "committee"): base.but(scoring="committee"),
     }
