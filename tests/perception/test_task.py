@@ -47,7 +47,10 @@ def test_the_seed_fixes_the_first_weights_and_an_endless_round():
 def test_every_tensor_is_in_the_trunk_or_in_one_segment():
     task = small_task()
     prefixes = [prefix for each in task.segments().values() for prefix in each]
-    assert {name.split(".")[0] + "." for name in task.build_model().state_dict()} == {"trunk.", *prefixes}
+    names = list(task.build_model().state_dict())
+    assert all(name.startswith(("trunk.", *prefixes)) for name in names)
+    assert all(sum(map(name.startswith, prefixes)) <= 1 for name in names)
+    assert all(any(name.startswith(prefix) for name in names) for prefix in prefixes)
 
 
 def test_each_vehicle_generates_its_own_scenes():

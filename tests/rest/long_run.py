@@ -4,6 +4,7 @@ import asyncio
 import json
 import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 from tests.support.fleet import ProcessFleet
@@ -74,7 +75,8 @@ def write_long_run(fleet):
         await archive.save(journal)
         await archive.save_timeline([event])
 
-    asyncio.run(save())
+    with ThreadPoolExecutor(1) as thread:  # Playwright may be running a loop in this one.
+        thread.submit(asyncio.run, save()).result()
 
 
 def _record(number):
