@@ -5,7 +5,6 @@ python -m benchmarks.interfaces [WORD ...]    only the cases whose names hold on
 
 import gzip
 import json
-import os
 import shlex
 import shutil
 import statistics
@@ -70,17 +69,11 @@ COMMANDS = {
 }
 
 
-def command(folder: Path, line: str) -> tuple[float, float]:
-    """Seconds, and the largest process's peak in MB."""
-    began = time.perf_counter()
-    with (folder / "output").open("w+") as output:
-        arguments = [sys.executable, "-m", "wayside_services", *shlex.split(line)]
-        process = subprocess.Popen(arguments, cwd=folder, stdout=output, stderr=output)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        if process.returncode:
-            output.seek(0)
-            sys.exit(f"wayside {line} failed:\n{output.read()[-2000:]}")
-    return time.perf_counter() - began, usage.ru_maxrss / 1e3
+def command(folder: Path, line: str) -> str:
+    began, arguments = time.perf_counter(), [sys.executable, "-m", "wayside_services", *shlex.split(line)]
+    if (done := subprocess.run(arguments, cwd=folder, capture_output=True, text=True)).returncode:
+        sys.exit(f"wayside {line} failed:\n{done.stderr[-2000:]}")
+    return f"{time.perf_counter() - began:.2f} s"
 
 
 def write_inputs(folder: Path, sizes: Sizes) -> None:
@@ -125,9 +118,12 @@ def python_calls(folder: Path, sizes: Sizes) -> Iterator[tuple[str, Callable[[],
     from wayside.task import DEFAULT_TASK, TaskSetup, Turn, load_task
 
     side = 1 if sizes is SMALL else 6  # 640x360, and ten times the pixels of 1280x720.
-    picture, predictor = render_scene([1]).image.repeat(side, 0).repeat(side, 1), Predictor.load(SHIPPED)
+    picture, predictor = (
+        render_scene([1], "day").image.repeat(side, 0).repeat(side, 1),
+        Predictor.load(SHIPPED),
+    )
     yield "Predictor(picture)", lambda: predictor(picture)
-    yield "render_scene", lambda: render_scene([sizes.frames])
+    yield "render_scene", lambda: render_scene([sizes.frames], "rain")
     yield "analyse(read_tree)", lambda: analyse(read_tree([folder / "tree.toml"]), "top")
     learner = Learner(load_task(DEFAULT_TASK, TaskSetup({"steps": str(sizes.frames // 10)})))
     model = learner.checkpoint().tensors
@@ -145,8 +141,7 @@ def median_s(call: Callable[[], object], times: int) -> float:
 
 def rest(fleet: ProcessFleet, number: int) -> Iterator[tuple[str, str]]:
     eventually(fleet.status)
-    seconds, _ = command(fleet.out, f"status --url {fleet.client.url}")
-    yield "wayside status", f"{seconds:.2f} s"
+    yield "wayside status", command(fleet.out, f"status --url {fleet.client.url}")
     with caller(fleet, Authorization=f"Bearer {fleet.token}") as client:
         for method, url in [("GET", "/"), *operations(fleet, number)]:
             seconds = median_s(lambda: client.request(method, url), 5)  # noqa: B023
@@ -167,8 +162,7 @@ def measure(sizes: Sizes, is_wanted: Callable[[str], bool]) -> Iterator[tuple[st
         }
         for case, arguments in COMMANDS.items():
             if is_wanted(case) or case in ("data generate", "init"):
-                seconds, peak = command(folder, f"{case} {arguments.format(**values)}")
-                yield f"wayside {case}", f"{seconds:.2f} s, {peak:.0f} MB"
+                yield f"wayside {case}", command(folder, f"{case} {arguments.format(**values)}")
             if case == "data generate":
                 write_tusimple(folder)
         for case, call in python_calls(folder, sizes) if is_wanted("python") else ():
@@ -193,7 +187,7 @@ def _served(out: Path, sizes: Sizes) -> Iterator[tuple[str, str]]:
             ("revoke", f"fleet vehicle-3 --url {fleet.client.url}"),
             ("chaos kill", "reputation --out ."),
         ):
-            yield f"wayside {case}", f"{command(out, f'{case} {arguments}')[0]:.2f} s"
+            yield f"wayside {case}", command(out, f"{case} {arguments}")
 
 
 def main() -> None:
