@@ -34,6 +34,8 @@ class Stack:
             "WAYSIDE_PORT": str(self.port),
             "WAYSIDE_DATA": str(data),
             "WAYSIDE_IMAGE_SIZE": "64x64",
+            # The tests count on every vehicle, and one with 12 times the others' frames would be scored out.
+            "WAYSIDE_SELECTION": "all",
         }
         self.folder = ROOT
         self.engine = docker.from_env()
