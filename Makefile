@@ -62,7 +62,8 @@ bench: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.perception throughput
 	$(BIN)/python -m benchmarks.perception labels
 ifdef WAYSIDE_TEST_DATA
-	$(BIN)/python benchmarks/endurance.py --data "$(WAYSIDE_TEST_DATA)/bdd100k-native" --image-size 96x64 --vehicles 3
+	$(BIN)/python benchmarks/endurance.py --data "$(WAYSIDE_TEST_DATA)/bdd100k-native" --image-size 96x64 --vehicles 3 \
+		--task-option steps=1
 	$(BIN)/python benchmarks/fault_trees.py "$(WAYSIDE_TEST_DATA)/fault-trees/aralia"
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.lanes labels "$(WAYSIDE_TEST_DATA)/tusimple/labels/test_label.json"
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.lanes clustering "$(WAYSIDE_TEST_DATA)/tusimple/labels/test_label.json"
